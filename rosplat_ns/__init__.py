@@ -1,0 +1,1 @@
+"""RoSplat: Gaussians predicted from a few posed photos, robust to the number of views and the render size."""

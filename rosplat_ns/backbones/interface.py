@@ -1,0 +1,49 @@
+"""All that a backbone and the RoSplat modules know of each other."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from jaxtyping import Bool, Float
+from torch import Tensor, nn
+
+from splat_core.gaussians import Gaussians
+
+
+@dataclass(frozen=True)
+class PosedImages:
+    """Undistorted input views of one scene, all of one size, in the conventions of `splat_core.view.View`."""
+
+    images: Float[Tensor, "views 3 height width"]
+    """RGB in [0, 1]."""
+    world_to_camera: Float[Tensor, "views 4 4"]
+    intrinsics: Float[Tensor, "views 3 3"]
+    depth_range: Float[Tensor, "views 2"]
+    """The nearest and farthest z at which each view is expected to see a surface, in world units."""
+    masks: Bool[Tensor, "views height width"] | None = None
+    """False where a pixel is masked out or transparent."""
+
+
+@dataclass(frozen=True)
+class PixelGaussians:
+    """One Gaussian per input pixel, ordered by view, row and column, in the input's world frame and units."""
+
+    gaussians: Gaussians
+    """Colours are spherical harmonics."""
+    depth: Float[Tensor, "views height width"]
+    surface_scales: Float[Tensor, "n 3"]
+    """Equal to `gaussians.scales`, but their gradient reaches only the raw scale outputs."""
+    surface_opacities: Float[Tensor, " n"]
+    """The auxiliary opacity, read by the 3D sampling branch alone."""
+
+
+class Backbone(nn.Module, ABC):
+    size_multiple: int = 1
+    """Input heights and widths must be multiples of this."""
+    sh_degree: int = 0
+    trained_overlap: int | None = None
+    """For weights trained without alpha normalization, their number of training views; otherwise None."""
+
+    @abstractmethod
+    def forward(self, inputs: PosedImages) -> PixelGaussians: ...

@@ -1,0 +1,1 @@
+"""What both methods need: records, the renderer, losses, captures and the nerfstudio host classes."""

@@ -1,0 +1,1 @@
+"""SplatSuRe: Gaussian splats above the photos' resolution, with super-resolution only where it is needed."""
