@@ -1,0 +1,87 @@
+"""The `hires-splat-sample` command."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import torch
+import tyro
+from jaxtyping import Float, UInt8
+from PIL import Image
+from torch import Tensor
+
+from splat_core.errors import UserError, exit_on_user_error
+from splat_core.files import atomic_write
+from splat_core.scenes.intersect import ray_slopes
+from splat_core.scenes.raycast import RayCaster
+from splat_core.scenes.still_life import still_life, still_life_views
+from splat_core.view import View
+
+SHRINK = 4
+POINTS = 6000
+
+
+def write_sample_capture(folder: Path, /, views: int = 24, width: int = 384, height: int = 288) -> None:
+    """Write photos of a generated room as a nerfstudio capture, with 4x smaller copies and sparse points.
+
+    Args:
+        folder: Where to write. It must be new or empty.
+        views: The number of photos.
+        width: The photos' width in pixels, a multiple of 4.
+        height: The photos' height in pixels, a multiple of 4.
+    """
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} already exists and is not an empty folder. Remove it, or name another.")
+    if views < 1:
+        raise UserError(f"--views is {views}. Ask for at least 1.")
+    if min(width, height) < SHRINK or width % SHRINK or height % SHRINK:
+        raise UserError(f"--width and --height must be positive multiples of {SHRINK}, but are {width} and {height}.")
+
+    caster = RayCaster(still_life())
+    cameras = still_life_views(views, width, height)
+    generator = torch.Generator().manual_seed(0)
+    frames, points, colors = [], [], []
+    for number, view in enumerate(cameras):
+        name = f"frame_{number:04d}.png"
+        pixels = (caster.color(view) * 255).round().byte()
+        image = Image.fromarray(pixels.numpy())
+        small = image.resize((width // SHRINK, height // SHRINK), Image.Resampling.BICUBIC)
+        for subfolder, picture in (("images", image), (f"images_{SHRINK}", small)):
+            with atomic_write(folder / subfolder / name) as file:
+                picture.save(file, "PNG", compress_level=1)
+
+        camera_to_world = view.world_to_camera.inverse()
+        opengl_pose = camera_to_world * torch.tensor([1, -1, -1, 1])
+        frames.append({"file_path": f"images/{name}", "transform_matrix": opengl_pose.tolist()})
+        chosen = torch.randperm(width * height, generator=generator)[
+            : max(1, min(POINTS // views, width * height // 32))
+        ]
+        rows, columns = chosen // width, chosen % width
+        x, y = ray_slopes(view, columns + 0.5, rows + 0.5)
+        seen = torch.stack([x, y, torch.ones_like(x)], dim=1) * caster.depth(view)[rows, columns, None]
+        points.append(seen @ camera_to_world[:3, :3].T + view.position)
+        colors.append(pixels[rows, columns])
+
+    _write_points(folder / "sparse_pc.ply", torch.cat(points), torch.cat(colors))
+    with atomic_write(folder / "transforms.json") as file:
+        transforms = _lens(cameras[0]) | {"ply_file_path": "sparse_pc.ply", "frames": frames}
+        file.write(json.dumps(transforms, indent=1).encode())
+
+
+def _lens(view: View) -> dict[str, object]:
+    (fl_x, _, cx), (_, fl_y, cy), _ = view.intrinsics.tolist()
+    return {"camera_model": "OPENCV", "w": view.width, "h": view.height, "fl_x": fl_x, "fl_y": fl_y, "cx": cx, "cy": cy}
+
+
+def _write_points(path: Path, points: Float[Tensor, "n 3"], colors: UInt8[Tensor, "n 3"]) -> None:
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(points)}"]
+    header += [f"property float {axis}" for axis in "xyz"]
+    header += [f"property uchar {channel}" for channel in ("red", "green", "blue")]
+    records = np.hstack([np.ascontiguousarray(points.numpy(), "<f4").view(np.uint8), colors.numpy()])
+    with atomic_write(path) as file:
+        file.write("\n".join([*header, "end_header", ""]).encode() + records.tobytes())
+
+
+@exit_on_user_error()
+def main() -> None:
+    tyro.cli(write_sample_capture)
