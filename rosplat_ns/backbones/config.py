@@ -15,7 +15,7 @@ BUILDERS = {
     "sweep": "rosplat_ns.backbones.config:build_sweep",
     "depthsplat": "rosplat_ns.backbones.depthsplat.checkpoint:build_depthsplat",
 }
-"""Each is a function of a `BackboneConfig` and `pretrained`; without the latter, its weights are about to be replaced."""
+"""Each is a function of a `BackboneConfig` and `pretrained`; without the latter, it need not load any weights."""
 
 RUN_PREFIX = "_model.backbone."
 

@@ -32,9 +32,8 @@ def main(
         backbone(inputs).depth.sum().item()
         seconds = clock() - start
     peak = torch.cuda.max_memory_allocated() if on_gpu else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(
-        f"{release}, {views} views of {height}x{width}: {seconds:.2f} {'s' if on_gpu else 'CPU s'}, {peak / 2**30:.2f} GiB"
-    )
+    unit = "s" if on_gpu else "CPU s"
+    print(f"{release}, {views} views of {height}x{width}: {seconds:.2f} {unit}, {peak / 2**30:.2f} GiB")
 
 
 if __name__ == "__main__":
