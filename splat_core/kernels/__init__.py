@@ -1,0 +1,1 @@
+"""Plumbing for our Numba kernels: a SIMD value type, and launching from torch."""

@@ -1,0 +1,69 @@
+"""Compiling kernels on first use, and calling them with tensors from any thread."""
+
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import torch
+from numba.core import event
+
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+# One kernel at a time: the viewer renders from other threads, which Numba's `workqueue` layer does not survive.
+_launch_lock = threading.Lock()
+
+inlined = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+subroutine = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+class _CompileNotice(event.Listener):
+    shown = False
+
+    def on_start(self, _: Any) -> None:
+        if not _CompileNotice.shown:
+            _CompileNotice.shown = True
+            print("Compiling the CPU kernels. This happens once and takes under a minute.", file=sys.stderr)
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+def workers() -> int:
+    """Kernels use as many threads as torch does."""
+    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+
+
+def kernel(parallel: bool) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Decorates a function of arrays; callers pass CPU tensors, whose memory it shares."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        compiled = numba.njit(function, parallel=parallel, cache=True, **_OPTIONS)
+
+        @functools.wraps(function)
+        def launch(*args: Any) -> Any:
+            arrays = [arg.detach().numpy() if isinstance(arg, torch.Tensor) else arg for arg in args]
+            # The viewer cancels a frame by raising from a trace function, which must not land in Numba or the lock.
+            tracer = sys.gettrace()
+            sys.settrace(None)
+            try:
+                with _launch_lock, event.install_listener("numba:compile", _CompileNotice()):
+                    torch_threads = torch.get_num_threads()
+                    numba.set_num_threads(workers())
+                    if torch.get_num_threads() != torch_threads:  # Starting Numba's pool resets OpenMP's count.
+                        torch.set_num_threads(torch_threads)
+                    return compiled(*arrays)
+            finally:
+                sys.settrace(tracer)
+
+        return launch
+
+    return decorate
+
+
+@inlined
+def share(count: int, worker: int, worker_count: int) -> tuple[int, int]:
+    """The start and stop of one worker's part of a range."""
+    index = numba.int64(worker)  # prange counts in unsigned integers, which turn mixed arithmetic into floats.
+    return count * index // worker_count, count * (index + 1) // worker_count

@@ -1,0 +1,46 @@
+"""LPIPS with VGG, as both papers use it. The network is loaded on first use and never enters a checkpoint."""
+
+import functools
+import warnings
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from splat_core.errors import UserError
+
+MIN_SIDE = 16
+"""VGG halves an image four times."""
+_VGG_REPOSITORY = "timm/vgg16.tv_in1k"  # torchvision's ImageNet weights.
+
+
+@functools.cache
+def load_lpips(device: torch.device) -> torch.nn.Module:
+    import lpips
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
+
+    try:
+        path = hf_hub_download(_VGG_REPOSITORY, "model.safetensors")
+    except Exception as error:  # The hub's client raises many kinds, which all mean the same to the user.
+        raise UserError(
+            f"LPIPS needs the VGG weights of {_VGG_REPOSITORY} (550 MB) from Hugging Face, and the download failed "
+            f"({error}). Go online once, or turn LPIPS off: --pipeline.model.lpips-metric False, and for rosplat "
+            "also set its LPIPS loss weight to 0."
+        ) from error
+    with warnings.catch_warnings(), torch.random.fork_rng([]):
+        warnings.simplefilter("ignore")  # lpips calls torchvision with deprecated arguments.
+        network = lpips.LPIPS(net="vgg", pnet_rand=True, verbose=False)
+    with safe_open(path, "pt") as file:
+        # lpips cuts VGG into slices, and keeps torchvision's layer numbers within them.
+        names = network.net.state_dict()
+        network.net.load_state_dict({name: file.get_tensor("features." + name.split(".", 1)[1]) for name in names})
+    return network.requires_grad_(False).eval().to(device, memory_format=torch.channels_last)
+
+
+def lpips_distance(
+    image: Float[Tensor, "*batch height width 3"], target: Float[Tensor, "*batch height width 3"]
+) -> Float[Tensor, ""]:
+    """The mean over the batch, for colours in [0, 1]."""
+    pair = (x.reshape(-1, *x.shape[-3:]).contiguous().permute(0, 3, 1, 2) for x in (image, target))
+    return load_lpips(image.device)(*pair, normalize=True).mean()

@@ -1,0 +1,39 @@
+"""The PLY layout that Gaussian splat viewers read."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.lib.recfunctions import unstructured_to_structured
+from plyfile import PlyData, PlyElement
+
+from splat_core.files import atomic_write
+from splat_core.gaussians import Gaussians, rgb_to_sh
+
+
+def _names(higher_coefficients: int) -> list[list[str]]:
+    groups = {"f_dc": 3, "f_rest": higher_coefficients, "scale": 3, "rot": 4}
+    dc, rest, scale, rotation = ([f"{group}_{i}" for i in range(count)] for group, count in groups.items())
+    return [["x", "y", "z"], ["nx", "ny", "nz"], dc, rest, ["opacity"], scale, rotation]
+
+
+def write_ply(path: Path, gaussians: Gaussians) -> None:
+    g = gaussians.map(lambda field: field.detach().float().cpu())
+    colors = rgb_to_sh(g.colors)[:, None] if g.sh_degree is None else g.colors
+    rest = colors[:, 1:].mT.flatten(1)  # Stored channel by channel.
+    logits, log_scales = g.opacities.logit(eps=1e-6)[:, None], g.scales.clamp_min(1e-20).log()
+    table = torch.cat([g.means, torch.zeros_like(g.means), colors[:, 0], rest, logits, log_scales, g.quats], dim=1)
+    names = [name for group in _names(rest.shape[1]) for name in group]
+    vertices = unstructured_to_structured(table[table.isfinite().all(1)].numpy(), names=names)
+    with atomic_write(path) as file:
+        PlyData([PlyElement.describe(vertices, "vertex")]).write(file)
+
+
+def read_ply(path: Path) -> Gaussians:
+    vertices = PlyData.read(path)["vertex"].data
+    means, _, dc, rest, logits, log_scales, quats = (
+        torch.from_numpy(np.array([vertices[name] for name in group], np.float32).reshape(len(group), len(vertices)).T)
+        for group in _names(sum(name.startswith("f_rest_") for name in vertices.dtype.names))
+    )
+    colors = torch.cat([dc[:, None], rest.unflatten(1, (3, rest.shape[1] // 3)).mT], dim=1)
+    return Gaussians(means, quats, log_scales.exp(), logits[:, 0].sigmoid(), colors)
