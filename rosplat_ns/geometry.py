@@ -1,0 +1,127 @@
+"""Moving pixels between views. Image coordinates here run from -1 to 1 between the edges, as in `grid_sample`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from rosplat_ns.backbones.interface import PosedImages
+from splat_core.view import View
+
+
+@dataclass(frozen=True)
+class Cameras:
+    """Any number of pinhole cameras, free of a pixel grid. Autocast must be off: poses need full precision."""
+
+    rotations: Float[Tensor, "*batch 3 3"]
+    """World to camera."""
+    positions: Float[Tensor, "*batch 3"]
+    lenses: Float[Tensor, "*batch 3 3"]
+    """Intrinsics that give image coordinates."""
+    inverse_lenses: Float[Tensor, "*batch 3 3"]
+
+    @staticmethod
+    def of(inputs: PosedImages) -> Cameras:
+        height, width = inputs.images.shape[-2:]
+        return Cameras._from_pixels(inputs.world_to_camera, inputs.intrinsics, width, height)
+
+    @staticmethod
+    def of_views(views: Sequence[View]) -> Cameras:
+        poses = torch.stack([view.world_to_camera for view in views])
+        return Cameras._from_pixels(poses, torch.stack([view.resized(2, 2).intrinsics for view in views]), 2, 2)
+
+    @staticmethod
+    def _from_pixels(world_to_camera: Tensor, intrinsics: Tensor, width: int, height: int) -> Cameras:
+        x_row, y_row, last_row = intrinsics.detach().unbind(1)
+        lenses = torch.stack([x_row * (2 / width) - last_row, y_row * (2 / height) - last_row, last_row], dim=1)
+        rotations, offsets = world_to_camera.detach()[:, :3].split(3, dim=2)
+        return Cameras(rotations, -(rotations * offsets).sum(1), lenses, torch.linalg.inv_ex(lenses)[0])
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, index: Tensor | slice | int | tuple | None) -> Cameras:
+        return Cameras(self.rotations[index], self.positions[index], self.lenses[index], self.inverse_lenses[index])
+
+    def rays(self, grid: Float[Tensor, "3 n"]) -> Float[Tensor, "*batch 3 n"]:
+        """World directions that advance by one in z."""
+        return self.rotations.mT @ self.inverse_lenses @ grid
+
+    def project(self, offsets: Float[Tensor, "*batch 3 n"]) -> Float[Tensor, "*batch 3 n"]:
+        """(x·z, y·z, z) of points given by their world offsets from the cameras."""
+        return self.lenses @ self.rotations @ offsets
+
+    def transfer(self, others: Cameras) -> Float[Tensor, "*batch 3 4"]:
+        """Takes (x, y, 1, 1/z) here to (x', y', 1)·z'/z in the others."""
+        turn = self.rotations.mT @ self.inverse_lenses
+        return torch.cat([others.project(turn), others.project((self.positions - others.positions)[..., None])], dim=-1)
+
+
+def image_grid(height: int, width: int, device: torch.device, extent: float = 1.0) -> Float[Tensor, "3 pixels"]:
+    """(x, y, 1) of the pixel centres, row by row."""
+    x, y = ((torch.arange(size, device=device) * 2 + 1 - size) * (extent / size) for size in (width, height))
+    return torch.stack([x.repeat(height), y.repeat_interleave(width), torch.ones(height * width, device=device)])
+
+
+def land(projected: Float[Tensor, "*batch 3 n"]) -> tuple[Float[Tensor, "*batch n 2"], Bool[Tensor, "*batch n"]]:
+    """Image coordinates, and whether they are inside the image and in front of the camera."""
+    x, y, z = projected.unbind(-2)
+    inside = torch.maximum(x.abs(), y.abs()) < z
+    z = z.clamp(min=1e-12)
+    return torch.stack([x / z, y / z], dim=-1), inside
+
+
+def reproject(
+    cameras: Cameras, depth: Float[Tensor, "height width"], others: Cameras
+) -> tuple[Float[Tensor, "others height width 2"], Float[Tensor, "others height width"], Tensor]:
+    """Where one view's pixels land in the others, their z there, and whether they are in sight."""
+    height, width = depth.shape
+    points = torch.cat([image_grid(height, width, depth.device), 1 / depth.reshape(1, -1)])
+    projected = cameras.transfer(others) @ points
+    where, inside = land(projected)
+    return (
+        where.view(-1, height, width, 2),
+        projected[:, 2].view(-1, height, width) * depth,
+        inside.view(-1, height, width),
+    )
+
+
+def sample(maps: Float[Tensor, "n channels height width"], where: Tensor, mode: str = "bilinear") -> Tensor:
+    return F.grid_sample(maps, where, mode=mode, padding_mode="border", align_corners=False)
+
+
+def tangents(
+    cameras: Cameras, depth: Float[Tensor, "views height width"], max_slope: float = 4.0
+) -> tuple[Tensor, Tensor]:
+    """The steps along the surface from a pixel to the next column and row, [views, 3, height, width].
+
+    They are in the camera's frame and divided by the depth. Each takes the flatter side, so that it does not
+    bridge an edge, and climbs at most `max_slope` pixel widths.
+    """
+    _, height, width = depth.shape
+    rays = (cameras.inverse_lenses @ image_grid(height, width, depth.device)).view(-1, 3, height, width)
+    steps = []
+    for axis, dim in enumerate((2, 1)):
+        flat = cameras.inverse_lenses[:, :, axis, None, None] * (2 / depth.shape[dim])
+        rise = depth.log().diff(dim=dim)
+        before = torch.cat([rise.narrow(dim, 0, 1), rise], dim)
+        after = torch.cat([rise, rise.narrow(dim, -1, 1)], dim)
+        limit = max_slope * flat[:, axis]
+        slope = torch.where(before.abs() < after.abs(), before, after).clamp(-limit, limit)
+        steps.append(flat + rays * slope[:, None])
+    return steps[0], steps[1]
+
+
+def cross(a: Float[Tensor, "n 3 *rest"], b: Float[Tensor, "n 3 *rest"]) -> Float[Tensor, "n 3 *rest"]:
+    """Several times faster on a CPU than `torch.cross`, as `length` is than `norm`, over a leading axis."""
+    (ax, ay, az), (bx, by, bz) = a.unbind(1), b.unbind(1)
+    return torch.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx], dim=1)
+
+
+def length(vectors: Float[Tensor, "n 3 *rest"]) -> Float[Tensor, "n 1 *rest"]:
+    return vectors.square().sum(1, keepdim=True).sqrt()

@@ -1,0 +1,68 @@
+"""How many views put a Gaussian on the same piece of surface. Nothing here carries a gradient."""
+
+from collections.abc import Iterator
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor
+
+from rosplat_ns.geometry import Cameras, cross, image_grid, length, reproject, sample, tangents
+
+OTHERS_AT_ONCE = 16
+BORDER_FADE = 0.1
+
+Maps = Float[Tensor, "views height width"]
+
+
+@torch.no_grad()
+def overlap_counts(cameras: Cameras, depth: Maps, valid: Maps, tau: float) -> Maps:
+    """The paper's m̃: 1, plus the other views that see the Gaussian's centre at a depth z with |z − d| / d < τ."""
+    return 1 + _sum_over_others(cameras, depth, valid, tau)
+
+
+@torch.no_grad()
+def surface_shares(cameras: Cameras, depth: Maps, trust: Maps, tau: float, layers: int) -> Maps:
+    """Shares that add up to 1 over the views of each surface point, and are 0 for all but its best `layers` views.
+
+    This is 1 / m̃ with a weight for each view. The best are those that see the point largest and with most `trust`.
+    """
+    # The slight preference by order chooses among identical views.
+    order = 1 - 1e-4 * torch.arange(len(depth), device=depth.device)[:, None, None]
+    quality = torch.cat([_sharpness(cameras[n : n + 1], depth[n : n + 1]) for n in range(len(depth))]) * trust * order
+    weights = quality.clone()
+    if len(depth) > layers:
+        for view in range(len(depth)):
+            best = torch.zeros(layers, *depth.shape[1:], device=depth.device)
+            for rivals in _read_others(cameras, depth, quality, tau, view):
+                for rival in rivals:
+                    best = torch.cat([best[:1].maximum(rival), best[1:].maximum(best[:-1].minimum(rival))])
+            # A weight falls to 0 as its view drops out of the best, which leaves no seam.
+            weights[view] = (quality[view] - best[-1]).clamp(min=0)
+    return weights / (weights + _sum_over_others(cameras, depth, weights, tau)).clamp(min=1e-30)
+
+
+def _sharpness(cameras: Cameras, depth: Maps) -> Maps:
+    """Pixels per unit length of the surface, smoothed, and fading towards the image's border."""
+    _, height, width = depth.shape
+    area = length(cross(*tangents(cameras, depth)))
+    density = F.interpolate(F.avg_pool2d(area.rsqrt(), min(8, height, width)), (height, width), mode="bilinear")[:, 0]
+    margin = 1 - image_grid(height, width, depth.device)[:2].abs().view(2, height, width)
+    return density / depth * (margin / BORDER_FADE).clamp(max=1).prod(0)
+
+
+def _sum_over_others(cameras: Cameras, depth: Maps, values: Maps, tau: float) -> Maps:
+    totals = torch.zeros_like(values)
+    for view in range(len(depth)):
+        for found in _read_others(cameras, depth, values, tau, view):
+            totals[view] += found.sum(0)
+    return totals
+
+
+def _read_others(cameras: Cameras, depth: Maps, values: Maps, tau: float, view: int) -> Iterator[Tensor]:
+    """Batches of the other views' `values` at this view's pixels, 0 where they see another surface or none."""
+    numbers = torch.arange(len(depth) - 1, device=depth.device)
+    for others in (numbers + (numbers >= view)).split(OTHERS_AT_ONCE):
+        where, z, inside = reproject(cameras[view], depth[view], cameras[others])
+        theirs, found = sample(torch.stack([depth[others], values[others]], dim=1), where, "nearest").unbind(1)
+        yield found * (inside & ((z - theirs).abs() < tau * theirs))

@@ -1,0 +1,115 @@
+"""The first stage: the depth network learns from the ray-caster's depth."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor
+
+from rosplat_ns.backbones.sweep.depth import PLANES, DepthNetwork, DepthOutput
+from rosplat_ns.backbones.sweep.rig import Rig
+from rosplat_ns.geometry import Cameras
+from scripts.pretraining.captures import Shots, misjudged, random_shots
+from scripts.pretraining.muon import Muon, learning_rate
+from scripts.pretraining.pool import ExamplePool
+from splat_core.scenes.random_scenes import Chance, develop
+
+VIEWS = 6
+GROUPINGS = ((6,), (6,), (6,), (2, 4), (3, 3))
+STAGE_WEIGHTS = (0.3, 0.4, 0.6, 1.0)
+
+
+@dataclass(frozen=True)
+class DepthStage:
+    seconds: float = 270
+    """0 skips the stage."""
+    scenes_per_step: int = 3
+    width: int = 256
+    height: int = 192
+    rate: float = 3e-3
+    first_seed: int = 1_000_000
+
+
+@dataclass(frozen=True)
+class Example:
+    shots: Shots
+    rigs: list[tuple[Rig, Float[Tensor, " views"]]]
+    """Ways to split the views into captures, each with its views' near depths."""
+
+
+def make_example(stage: DepthStage, seed: int) -> Example:
+    chance = Chance(seed)
+    shots = random_shots(chance, VIEWS, stage.width, stage.height)
+    rigs = []
+    for grouping in GROUPINGS:
+        cameras = Cameras.of_views([misjudged(chance, view) for view in shots.views])
+        depth_range = shots.depth_range(chance)
+        parts = [
+            Rig.of(cameras[group], depth_range[group], stage.width) for group in torch.arange(VIEWS).split(grouping)
+        ]
+        rigs.append((Rig.cat(parts), depth_range[:, 0].clone()))
+    return Example(shots, rigs)
+
+
+def train_depth(network: DepthNetwork, stage: DepthStage, workers: int, device: torch.device) -> None:
+    pool = ExamplePool(partial(make_example, stage), stage.first_seed, workers, capacity=4000)
+    optimizer, chance = Muon(network), Chance(stage.first_seed)
+    start, step, errors = time.monotonic(), 0, []
+    while (progress := (time.monotonic() - start) / stage.seconds) < 1:
+        images, nearness, rig = _batch([pool.draw() for _ in range(stage.scenes_per_step)], chance, device)
+        with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
+            output = network(images, torch.ones_like(nearness), rig)
+        loss, wrong = depth_loss(output, nearness, rig)
+        optimizer.step(loss, learning_rate(stage.rate, step, progress))
+        step += 1
+        errors.append(wrong)
+        if step % max(10, step // 1000 * 500 or 100) == 0:
+            shares = ", ".join(f"{share:.1%}" for share in torch.stack(errors).mean(0).tolist())
+            print(
+                f"depth {progress:.0%}: step {step}, {pool.made} scenes, over 2% wrong by stage: {shares}", flush=True
+            )
+            errors.clear()
+    pool.close()
+    print(f"depth: {step} steps on {pool.made} scenes", flush=True)
+
+
+def _batch(examples: list[Example], chance: Chance, device: torch.device) -> tuple[Tensor, Tensor, Rig]:
+    rigs, nears = zip(*(chance.choice(example.rigs) for example in examples), strict=True)
+    photos = [example.shots.pixels.to(device) for example in examples]
+    depth = torch.cat([example.shots.depth.to(device) for example in examples])
+    rig, near = Rig.cat(rigs), torch.cat(nears).to(device)
+    mirror = chance.random() < 0.5
+    if mirror:
+        signs = torch.tensor([-1.0, 1, 1, 1])
+        rig = replace(rig, transfers=rig.transfers * signs * signs[:3, None])
+    rig = rig.to(device)
+    images = torch.cat(
+        [develop(chance, (one.roll(chance.randrange(3), 1) / 255) ** chance.scale(0.6, 1.2)) for one in photos]
+    )
+    nearness = (near[:, None, None] / depth)[:, None]
+    return (images.flip(-1), nearness.flip(-1), rig) if mirror else (images, nearness, rig)
+
+
+def depth_loss(output: DepthOutput, nearness: Float[Tensor, "views 1 height width"], rig: Rig) -> tuple[Tensor, Tensor]:
+    """The loss, and each stage's share of pixels that are more than 2% wrong."""
+    pixel, farthest = rig.pixel[:, None, None, None], rig.farthest[:, None, None, None]
+    # Each cell's target is the spread of its pixels over the planes.
+    place = F.pixel_unshuffle(((nearness - farthest) / (1 - farthest)).clamp(0, 0.9999)[..., 1::2, 1::2], 4) * (
+        PLANES - 1
+    )
+    log_chances = output.plane_logits.log_softmax(1)
+    loss = -0.3 * log_chances.gather(1, place.long()).lerp(log_chances.gather(1, place.long() + 1), place.frac()).mean()
+    wrong = []
+    for weight, estimate in zip(STAGE_WEIGHTS, output.estimates, strict=True):
+        truth = F.interpolate(nearness, estimate.shape[-2:], mode="bilinear")
+        error = (estimate[:, :1] - truth) / pixel
+        roughness = sum((error.diff(dim=dim).abs() + 0.02).sqrt().mean() for dim in (2, 3))
+        relative = (estimate[:, :1].detach() / truth).log().abs()
+        confidence, deserved = estimate[:, 1:].clamp(1e-4, 1 - 1e-4), 1 / (1 + relative / 0.02)
+        doubt = -(1 - confidence).log().lerp(confidence.log(), deserved).mean()
+        loss = loss + weight * ((error.abs() + 0.1).sqrt().mean() + 0.3 * roughness + 0.5 * doubt)
+        wrong.append((relative > 0.02).float().mean())
+    return loss, torch.stack(wrong)
