@@ -1,0 +1,142 @@
+"""The built-in upsampler: a small network that learns to restore the capture's own photos from shrunk copies."""
+
+from collections.abc import Sequence
+
+import safetensors.torch
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor, nn
+from tqdm import trange
+
+from splat_core.files import atomic_write
+from splat_core.photo import Photo
+from splatsure_ns.upsamplers.cache import VERSION
+from splatsure_ns.upsamplers.config import UpsamplerConfig
+from splatsure_ns.upsamplers.digests import digest
+from splatsure_ns.upsamplers.interface import Images, Network, resize
+from splatsure_ns.upsamplers.tiling import Tiling
+
+_WIDTH = 32
+_BLOCKS = 4
+_PATCH = 16  # In shrunk pixels.
+_BATCH = 8
+_MOST_STEPS = 2000
+_MOST_PHOTOS = 100
+_MUON_RATE = 0.012
+_ADAM_RATE = 5e-3
+
+
+class BuiltinUpsampler:
+    def __init__(self, config: UpsamplerConfig, photos: Sequence[Photo], scale: int) -> None:
+        self.config, self.scale = config, scale
+        self.tiling = Tiling.configured(config, largest=512, context=8)
+        self.photos = [photos[index] for index in range(0, len(photos), len(photos) // _MOST_PHOTOS + 1)]
+
+    def check(self) -> None:
+        """It needs nothing but the photos."""
+
+    def recipe(self) -> tuple[object, ...]:
+        lessons = digest(*(tensor for photo in self.photos for tensor in (photo.pixels, photo.mask)))
+        return "builtin", lessons, self.config.steps, self.config.seed
+
+    def load(self, device: torch.device) -> Network:
+        """The weights are cached too, for a later run that wants other tiles."""
+        path = self.config.cache_folder() / f"{digest(VERSION, self.scale, *self.recipe())}.safetensors"
+        torch.default_generator.manual_seed(self.config.seed)  # The caller has forked it.
+        restorer = Restorer(self.scale).to(device, memory_format=torch.channels_last)
+        try:
+            restorer.load_state_dict(safetensors.torch.load_file(path))
+        except (FileNotFoundError, safetensors.SafetensorError):
+            _train(restorer, self.photos, self.config.steps, device)
+            weights = {name: tensor.contiguous() for name, tensor in restorer.state_dict().items()}
+            with atomic_write(path) as file:
+                file.write(safetensors.torch.save(weights))
+        return lambda image, generator: restorer(image)
+
+
+class Restorer(nn.Module):
+    """Adds detail to a bicubic enlargement, starting from none. All convolutions run at the low resolution."""
+
+    def __init__(self, scale: int) -> None:
+        super().__init__()
+        self.scale = scale
+        self.head = nn.Conv2d(3, _WIDTH, 5, padding=2, padding_mode="replicate")
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(_WIDTH, _WIDTH, 3, padding=1), nn.ReLU(), nn.Conv2d(_WIDTH, _WIDTH, 3, padding=1))
+            for _ in range(_BLOCKS)
+        )
+        self.tail = nn.Conv2d(_WIDTH, 3 * scale**2, 1, bias=False)
+        nn.init.zeros_(self.tail.weight)
+
+    def forward(self, images: Images) -> Images:
+        features = self.head((4 * images - 2).contiguous(memory_format=torch.channels_last))
+        for block in self.blocks:
+            features = features + block(features)
+        detail = F.pixel_shuffle(self.tail(features), self.scale)
+        return resize(images, *detail.shape[2:]) + detail / 4
+
+
+@torch.enable_grad()
+def _train(restorer: Restorer, photos: list[Photo], steps: int | None, device: torch.device) -> None:
+    scale = restorer.scale
+    usable = torch.tensor([_usable_pixels(photo, scale) for photo in photos], dtype=torch.float64)
+    if not usable.any():
+        return
+    shortest = min(min(photo.pixels.shape[:2]) for photo, count in zip(photos, usable, strict=True) if count)
+    side = min(_PATCH, shortest // scale)
+    steps = steps or min(_MOST_STEPS, 50 + int(usable.sum()) // 250)
+    kernels = [weight for weight in restorer.blocks.parameters() if weight.ndim == 4]
+    momenta = [torch.zeros_like(kernel) for kernel in kernels]
+    adam = torch.optim.Adam(
+        [weight for weight in restorer.parameters() if not any(weight is kernel for kernel in kernels)],
+        betas=(0.9, 0.99),
+        fused=True,
+    )
+    for step in trange(steps, desc="Training the built-in upsampler", unit="step"):
+        chosen = torch.multinomial(usable, _BATCH, replacement=True).tolist()
+        patches = torch.stack([_random_patch(photos[index], side * scale) for index in chosen]).to(device) / 255
+        target, mask = patches[:, :3], patches[:, 3:]
+        error = restorer(resize(target, side, side).clamp(0, 1)) - target
+        restorer.zero_grad()
+        (mask * (error.square() + 1e-3).sqrt()).mean().backward()
+        rate = min((step + 1) / 20, 1 - step / steps)
+        adam.param_groups[0]["lr"] = _ADAM_RATE * rate
+        adam.step()
+        _muon_step(kernels, momenta, _MUON_RATE * rate)
+
+
+def _usable_pixels(photo: Photo, scale: int) -> int:
+    height, width = photo.pixels.shape[:2]
+    if min(height, width) < scale:
+        return 0
+    return height * width if photo.mask is None else int(photo.mask.sum())
+
+
+def _random_patch(photo: Photo, side: int) -> Float[Tensor, "4 side side"]:
+    """Colours and mask, from 0 to 255, in one of the eight orientations and six orders of colour."""
+    top, left = (int(torch.randint(length - side + 1, ())) for length in photo.pixels.shape[:2])
+    window = slice(top, top + side), slice(left, left + side)
+    patch = torch.full((4, side, side), 255.0)
+    patch[:3] = photo.pixels[window].permute(2, 0, 1)[torch.randperm(3)]
+    if photo.mask is not None:
+        patch[3] *= photo.mask[window].cpu()
+    orientation = int(torch.randint(8, ()))
+    return (patch.mT if orientation >= 4 else patch).rot90(orientation, (1, 2))
+
+
+@torch.no_grad()
+def _muon_step(kernels: list[nn.Parameter], momenta: list[Tensor], rate: float) -> None:
+    """Muon (Jordan et al. 2024): step along the momentum with its singular values brought near 1."""
+    directions = []
+    for kernel, momentum in zip(kernels, momenta, strict=True):
+        assert kernel.grad is not None
+        momentum.lerp_(kernel.grad, 0.1)
+        directions.append(momentum.lerp(kernel.grad, 0.1).flatten(1))
+    matrices = torch.stack(directions)
+    matrices /= matrices.norm(dim=(1, 2), keepdim=True) + 1e-12
+    for _ in range(5):
+        gram = matrices @ matrices.mT
+        matrices = 3.4445 * matrices + (2.0315 * gram @ gram - 4.775 * gram) @ matrices
+    for kernel, matrix in zip(kernels, matrices, strict=True):
+        kernel.sub_(matrix.view(kernel.shape), alpha=rate)

@@ -1,0 +1,92 @@
+"""The `--pipeline.upsampler.*` options. Saved runs refer to this module by name."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+import torch
+
+from splat_core.errors import UserError
+
+OPTION = "--pipeline.upsampler"
+DIFFUSERS_PREFIX = "diffusers:"
+STABLESR_NAMES = ("stablesr", "stablesr-turbo", "stablesr-768v")
+
+ColorFix = Literal["wavelet", "adain", "none"]
+
+
+@dataclass
+class UpsamplerConfig:
+    """How the training photos are enlarged."""
+
+    name: str = "auto"
+    """auto (stablesr on CUDA, builtin elsewhere); builtin (learns from the photos, no download); stablesr,
+    stablesr-turbo or stablesr-768v (a 7.4 GB download, non-commercial); a checkpoint file that spandrel loads (SwinIR,
+    Real-ESRGAN, ...); a folder of images already upscaled, named like the photos; or diffusers:REPO_OR_FOLDER."""
+    selective: bool = True
+    """Upscale only the tiles that carry SR weight. The paper upscales everything."""
+    kept_weight: float = 0.95
+    """The share of all photos' SR weight that selective upsampling must cover."""
+    tile_size: int | None = None
+    """The longest side that the network sees at once, in photo pixels. Lower it to save memory. Unset, it suits the
+    upsampler."""
+    tile_context: int | None = None
+    """Photo pixels that the network sees around each tile, rounded up to a multiple of 8. Unset, it suits the
+    upsampler."""
+    steps: int | None = None
+    """Denoising steps, or training steps of builtin. Unset: 50 for StableSR (the paper uses 200), 4 for its Turbo
+    model, a diffusers pipeline's own default, and for builtin a number that suits the capture."""
+    seed: int = 0
+    """Seeds the built-in network and, together with each photo's pixels, the diffusion noise."""
+    half_precision: bool = True
+    """Run diffusion models in float16 on CUDA. StableSR's autoencoder always stays in float32."""
+    cache_dir: Path | None = None
+    """Where upscaled images are kept between runs. Unset, the user's cache folder (~/.cache/hires-splat on Linux)."""
+    stablesr_dir: Path | None = None
+    """A folder with the StableSR authors' .ckpt files under their own names. Unset, they come from Hugging Face."""
+    cfw_weight: float = 0.5
+    """StableSR's w (paper: 0.5), from 0 to 1. Higher follows the photo more closely; 0 needs no CFW file."""
+    color_fix: ColorFix = "wavelet"
+    """How StableSR's colours are matched to the photo's. The StableSR paper uses adain."""
+    latent_tile: int | None = None
+    """The side of StableSR's sampling tiles, in latent pixels (8 output pixels each), a multiple of 8. Unset, the size
+    that the model was trained at: 64, or 96 for 768v."""
+
+    def resolved(self, device: torch.device | str) -> "UpsamplerConfig":
+        """A copy that means the same on any device and from any working directory."""
+        name = self.name
+        if name == "auto":
+            name = "stablesr" if torch.device(device).type == "cuda" else "builtin"
+        elif name.startswith(DIFFUSERS_PREFIX):
+            source = name.removeprefix(DIFFUSERS_PREFIX)
+            if source and _absolute(source).is_dir():
+                name = f"{DIFFUSERS_PREFIX}{_absolute(source)}"
+        elif name and name not in ("builtin", *STABLESR_NAMES):
+            name = str(_absolute(name))
+        return replace(
+            self,
+            name=name,
+            cache_dir=self.cache_dir and _absolute(self.cache_dir),
+            stablesr_dir=self.stablesr_dir and _absolute(self.stablesr_dir),
+        )
+
+    def cache_folder(self) -> Path:
+        return (self.cache_dir or platformdirs.user_cache_path("hires-splat")) / "upsampled"
+
+    def validate(self) -> None:
+        tile = self.latent_tile
+        rules = [
+            ("kept-weight", 0 < self.kept_weight <= 1, "above 0 and at most 1"),
+            ("cfw-weight", 0 <= self.cfw_weight <= 1, "from 0 to 1"),
+            ("steps", self.steps is None or self.steps >= 2, "at least 2"),
+            ("tile-context", self.tile_context is None or self.tile_context >= 0, "0 or more"),
+            ("latent-tile", tile is None or (tile > 0 and tile % 8 == 0), "a positive multiple of 8"),
+        ]
+        for option, holds, expected in rules:
+            if not holds:
+                raise UserError(f"{OPTION}.{option} must be {expected}.")
+
+
+def _absolute(path: Path | str) -> Path:
+    return Path(path).expanduser().absolute()

@@ -1,0 +1,84 @@
+"""Images that the user has already upscaled."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from PIL import Image
+
+from splat_core.errors import UserError
+from splat_core.photo import Photo
+from splatsure_ns.upsamplers.cache import LazyImages, SrImage
+
+_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp"}
+
+
+def read_folder(folder: Path, photos: Sequence[Photo], scale: int) -> Sequence[SrImage]:
+    paths = _match(folder, photos)
+
+    def read(index: int) -> SrImage:
+        pixels = photos[index].read_aligned(paths[index], scale)
+        return SrImage(pixels, torch.ones(pixels.shape[:2], dtype=torch.bool))
+
+    return LazyImages(len(photos), read)
+
+
+def check_folder(folder: Path, photos: Sequence[Photo]) -> None:
+    for photo, path in zip(photos, _match(folder, photos), strict=True):
+        width, height = _verified_size(path)
+        with Image.open(photo.path) as original:
+            photo_width, photo_height = original.size
+        if width <= photo.pixels.shape[1]:
+            raise UserError(f"{path} is {width}x{height}, no larger than the photo. Upscale it first.")
+        # Either file may have been rounded to whole pixels at the other's size.
+        if abs(width / height - photo_width / photo_height) > 2 * (width / height + 1) / min(height, photo_height):
+            raise UserError(
+                f"{path} is {width}x{height}, but {photo.path} is {photo_width}x{photo_height}. "
+                "Upscale the photo without cropping, padding or rotating it."
+            )
+
+
+def _verified_size(path: Path) -> tuple[int, int]:
+    try:
+        with Image.open(path) as image:
+            size = image.size
+            if image.format == "PNG":
+                image.verify()
+            else:
+                image.draft(None, (1, 1))  # Reads all of a JPEG, at an eighth of the size.
+                image.load()
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise UserError(f"Cannot read the upscaled image {path} ({error}). Make it again.") from error
+    return size
+
+
+def _match(folder: Path, photos: Sequence[Photo]) -> list[Path]:
+    """By file stem. Where stems repeat, as in a camera rig's subfolders, the parent folders' names decide."""
+    by_stem = defaultdict(list)
+    for path in sorted(folder.rglob("*")):
+        if path.suffix.lower() in _SUFFIXES:
+            by_stem[path.stem].append(path)
+    if missing := [photo.path.name for photo in photos if photo.path.stem not in by_stem]:
+        raise UserError(
+            f"{folder} has no image for {len(missing)} of the {len(photos)} training photos, such as {missing[0]}. "
+            "Each needs a file of the same name, with any image extension."
+        )
+    matches = []
+    owners: dict[Path, Path] = {}
+    for photo in photos:
+        likeness = {path: _shared_parents(path, photo.path) for path in by_stem[photo.path.stem]}
+        match, *rivals = [path for path, shared in likeness.items() if shared == max(likeness.values())]
+        if rivals:
+            raise UserError(f"Both {match} and {rivals[0]} could be {photo.path} upscaled. Remove one.")
+        if owners.setdefault(match, photo.path) != photo.path:
+            raise UserError(
+                f"{match} could be {owners[match]} or {photo.path} upscaled. Give {folder} the photos' subfolders."
+            )
+        matches.append(match)
+    return matches
+
+
+def _shared_parents(first: Path, second: Path) -> int:
+    pairs = list(zip(reversed(first.parent.parts), reversed(second.parent.parts), strict=False))
+    return next((depth for depth, (one, other) in enumerate(pairs) if one != other), len(pairs))
