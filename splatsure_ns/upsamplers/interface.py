@@ -9,7 +9,7 @@ from jaxtyping import Float, UInt8
 from torch import Tensor
 
 from splat_core.errors import UserError
-from splatsure_ns.upsamplers.config import OPTION
+from splatsure_ns.upsamplers.config import OPTION, UpsamplerConfig
 from splatsure_ns.upsamplers.tiling import Tiling
 
 Images: TypeAlias = Float[Tensor, "batch 3 height width"]
@@ -31,6 +31,10 @@ class Upsampler(Protocol):
         """Plain values that decide the output, beside the photo, the scale and the tiling."""
 
     def load(self, device: torch.device) -> Network: ...
+
+
+def diffusion_dtype(config: UpsamplerConfig, device: torch.device) -> torch.dtype:
+    return torch.float16 if config.half_precision and device.type == "cuda" else torch.float32
 
 
 def to_images(pixels: Pixels) -> Images:

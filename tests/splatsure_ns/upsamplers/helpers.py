@@ -4,7 +4,6 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image, ImageDraw
-from spandrel.architectures.Compact import Compact
 
 from splat_core.photo import Photo
 
@@ -39,6 +38,8 @@ def everywhere(index):
 
 def compact_network(factor=4, seed=0):
     """Real-ESRGAN's small architecture with random weights. It sees 4 pixels to each side."""
+    from spandrel.architectures.Compact import Compact  # The other upsamplers' tests run without spandrel.
+
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         return Compact(num_feat=8, num_conv=2, upscale=factor).eval().requires_grad_(False)

@@ -3,14 +3,14 @@ from dataclasses import replace
 import pytest
 import torch
 
-from splatsure_ns.upsamplers import builtin, upsample_photos
+from splatsure_ns.upsamplers import UpsamplerConfig, builtin, upsample_photos
 from splatsure_ns.upsamplers.painting import bicubic
 from tests.splatsure_ns.upsamplers.helpers import drawing, everywhere, levels_apart, make_photo, pixels_of
 
 
 @pytest.fixture
-def config(config):
-    return replace(config, name="builtin", steps=5)
+def config(tmp_path):
+    return UpsamplerConfig("builtin", steps=5, cache_dir=tmp_path)
 
 
 def test_it_beats_bicubic_on_the_originals_that_it_never_saw(config, device):

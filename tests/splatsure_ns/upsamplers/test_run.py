@@ -122,7 +122,9 @@ def test_the_key_is_pixels_settings_and_weights_but_no_path(config, spy, tmp_pat
         return len(spy.networks) > before
 
     assert loads(config, make_photo())
-    assert not loads(replace(config, name=shutil.copy(config.name, f"{tmp_path}/moved.pth")), make_photo(path=Path("b")))
+    assert not loads(
+        replace(config, name=shutil.copy(config.name, f"{tmp_path}/moved.pth")), make_photo(path=Path("b"))
+    )
     assert loads(config, make_photo(seed=1))
     assert loads(config, make_photo(), scale=2)
     assert loads(replace(config, tile_context=16), make_photo())

@@ -1,0 +1,91 @@
+"""Reading the authors' Lightning pickles safely and strictly."""
+
+import statistics
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from splat_core.errors import UserError
+
+Module = TypeVar("Module", bound=nn.Module)
+
+
+class _Inert:
+    """Stands in for each foreign class in the pickle (Lightning's callbacks), so that none is imported or run."""
+
+    def __init__(self, *arguments: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+
+class Checkpoint:
+    """A state dict under the authors' names."""
+
+    def __init__(self, path: Path, tensors: dict[str, Tensor]) -> None:
+        self.path, self.tensors = path, tensors
+
+    @staticmethod
+    def open(path: Path, verify: bool = False) -> "Checkpoint":
+        """Maps the file into memory. `verify` reads all of it against its checksums."""
+        try:
+            with zipfile.ZipFile(path) as archive:
+                if verify and (member := archive.testzip()):
+                    raise zipfile.BadZipFile(f"{member} fails its checksum")
+            foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+            with torch.serialization.safe_globals([(_Inert, name) for name in foreign]):
+                contents = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+            return Checkpoint(path, dict(contents.get("state_dict", contents)))
+        except Exception as error:  # Unpickling damaged bytes can raise anything.
+            raise UserError(
+                f"{path} is cut short, damaged or not a StableSR checkpoint ({error}). Delete {path.resolve()} and "
+                "download it again."
+            ) from error
+
+    def width(self, block: str) -> int:
+        """The output channels of most tensors in a block, so that one misshapen tensor is blamed for itself."""
+        widths = [len(tensor) for key, tensor in self.tensors.items() if key.startswith(block) and tensor.ndim]
+        if not widths:
+            raise self._mismatch([f"{block}* is missing"])
+        return statistics.mode(widths)
+
+    def load(
+        self,
+        build: Callable[[], Module],
+        prefix: str,
+        rename: Callable[[str], str] = str,
+        unused: tuple[str, ...] = (),
+    ) -> Module:
+        """Build a module around the tensors under `prefix`, without copying them. Each must be there and be wanted.
+
+        `rename` gives the authors' name for one of the module's; `unused` lists prefixes that inference leaves out.
+        """
+        with torch.device("meta"):
+            module = build()
+        spare = {key for key in self.tensors if key.startswith(prefix) and not key[len(prefix) :].startswith(unused)}
+        state, faults = {}, []
+        for name, blank in module.state_dict().items():
+            key = prefix + rename(name)
+            spare.discard(key)
+            if (tensor := self.tensors.get(key)) is None:
+                faults.append(f"{key} is missing")
+            elif tensor.shape in (blank.shape, (*blank.shape, 1, 1)):  # diffusers has linear layers for some 1x1s.
+                state[name] = tensor.reshape(blank.shape)
+            else:
+                faults.append(f"{key} has shape {list(tensor.shape)} in place of {list(blank.shape)}")
+        if faults := faults + [f"{key} is unexpected" for key in sorted(spare)]:
+            raise self._mismatch(faults)
+        module.load_state_dict(state, assign=True)
+        return module.eval().requires_grad_(False)
+
+    def _mismatch(self, faults: list[str]) -> UserError:
+        more = f"; and {len(faults) - 5} more" if len(faults) > 5 else ""
+        return UserError(
+            f"{self.path} does not fit StableSR: {'; '.join(faults[:5])}{more}. "
+            "Use the authors' full checkpoint (not a webui_* file)."
+        )

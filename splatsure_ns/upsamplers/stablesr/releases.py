@@ -1,0 +1,51 @@
+"""The authors' published files, and getting them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+from splat_core.errors import UserError
+from splatsure_ns.upsamplers.config import OPTION
+
+REPO = "Iceclear/StableSR"
+CFW_FILE = "vqgan_cfw_00011.ckpt"
+
+
+@dataclass(frozen=True)
+class Release:
+    file: str
+    prediction_type: str
+    steps: int
+    latent_tile: int
+    largest_crop: int
+    """In output pixels: a whole number of half-overlapping tiles. It bounds the autoencoder's memory."""
+
+
+RELEASES = {
+    "stablesr": Release("stablesr_000117.ckpt", "epsilon", steps=50, latent_tile=64, largest_crop=1024),
+    "stablesr-turbo": Release("stablesr_turbo.ckpt", "epsilon", steps=4, latent_tile=64, largest_crop=1024),
+    "stablesr-768v": Release("stablesr_768v_000139.ckpt", "v_prediction", steps=50, latent_tile=96, largest_crop=1152),
+}
+
+
+def locate(file: str, folder: Path | None) -> Path:
+    """In the user's folder if there is one, else in the Hugging Face cache, downloading it on first use."""
+    if folder is not None:
+        if not (folder / file).is_file():
+            raise UserError(f"{folder / file} does not exist. Get it from https://huggingface.co/{REPO}.")
+        return folder / file
+    if isinstance(cached := try_to_load_from_cache(REPO, file), str):
+        return Path(cached)
+    print(
+        f"Downloading {file} (about {'1.0' if file == CFW_FILE else '6.5'} GB) from https://huggingface.co/{REPO}. "
+        "StableSR's weights are for non-commercial use only (S-Lab License 1.0).",
+        flush=True,
+    )
+    try:
+        return Path(hf_hub_download(REPO, file))
+    except Exception as error:  # The hub, its HTTP client and its storage backend share no base class.
+        raise UserError(
+            f"Cannot download {file} from https://huggingface.co/{REPO}: {error}\n"
+            f"Try again, or put the file in a folder and set {OPTION}.stablesr-dir."
+        ) from error
