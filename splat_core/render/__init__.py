@@ -1,20 +1,35 @@
 """Differentiable rendering: gsplat on CUDA and our Numba kernels on a CPU, chosen by the tensors' device."""
 
+import functools
+import importlib.util
+import shutil
 from types import ModuleType
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from splat_core.errors import UserError
 from splat_core.gaussians import Gaussians
 from splat_core.render.records import MAX_SH_DEGREE, Rendering, RenderOptions
 from splat_core.render.surfels import project_surfels
 from splat_core.view import View
 
-__all__ = ["RenderOptions", "Rendering", "render", "render_surfels"]
+__all__ = ["RenderOptions", "Rendering", "check_device", "render", "render_surfels"]
+
+
+@functools.cache
+def check_device(device: torch.device) -> None:
+    """gsplat's wheel has no binaries: without a compiler, its first call would fail obscurely."""
+    if device.type == "cuda" and not shutil.which("nvcc") and not importlib.util.find_spec("gsplat.csrc"):
+        raise UserError(
+            f"gsplat must compile its CUDA kernels once, but nvcc is not on PATH. Install the CUDA toolkit "
+            f'{torch.version.cuda} and add its bin folder to PATH, or run on the CPU with CUDA_VISIBLE_DEVICES="".'
+        )
 
 
 def _backend(device: torch.device) -> ModuleType:
+    check_device(device)
     if device.type == "cuda":
         from splat_core.render import cuda
 

@@ -4,8 +4,8 @@ import numpy as np
 from numba import prange
 
 from splat_core.kernels.lanes import LANES, absolute, bits, fma, lane, lowest_bit, spread, totals, where
-from splat_core.kernels.memory import load, load_first, load_quads, store, store_first, store_quads
 from splat_core.kernels.launch import inlined, kernel, subroutine
+from splat_core.kernels.memory import load, load_first, load_quads, store, store_first, store_quads
 from splat_core.render.cpu import layout as col
 from splat_core.render.cpu.blocks import PLANE, blend, blocks_reached, inside_image, place, sample, shape_of
 from splat_core.render.cpu.layout import TILE

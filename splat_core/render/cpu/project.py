@@ -7,8 +7,8 @@ import numpy as np
 from numba import prange
 
 from splat_core.kernels.lanes import spread
-from splat_core.kernels.memory import store
 from splat_core.kernels.launch import inlined, kernel, share, subroutine
+from splat_core.kernels.memory import store
 from splat_core.render.cpu import layout as col
 from splat_core.render.cpu.vectors import apply, apply_transposed, cross, dot, mix, product, quaternion_axes, row
 from splat_core.render.records import DILATION, MIN_ALPHA, NEAR_PLANE

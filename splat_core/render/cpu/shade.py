@@ -11,8 +11,8 @@ import numpy as np
 from numba import prange
 
 from splat_core.kernels.lanes import LANES, Lanes, fma, lane, spread, totals
-from splat_core.kernels.memory import load, load_first, store_first
 from splat_core.kernels.launch import inlined, kernel, share, subroutine
+from splat_core.kernels.memory import load, load_first, store_first
 from splat_core.render.cpu import layout as col
 from splat_core.render.cpu.vectors import Vector, dot, mix, row
 

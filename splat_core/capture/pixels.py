@@ -1,0 +1,32 @@
+"""The record of one decoded image."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Bool, Float, UInt8
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Pixels:
+    rgb: UInt8[Tensor, "height width 3"]
+    """Over black."""
+    alpha: UInt8[Tensor, "height width 1"] | None = None
+    mask: Bool[Tensor, "height width"] | None = None
+    """False where the image must be ignored."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in (self.rgb, self.alpha, self.mask) if part is not None)
+
+    def to(self, device: torch.device | str) -> Pixels:
+        """Also lays the colours out in planes, as the loss reads them."""
+        rgb = self.rgb.permute(2, 0, 1).contiguous().permute(1, 2, 0)
+        alpha, mask = (None if part is None else part.to(device) for part in (self.alpha, self.mask))
+        return Pixels(rgb.to(device), alpha, mask)
+
+    def over(self, background: Float[Tensor, "3"]) -> Float[Tensor, "height width 3"]:
+        color = self.rgb.float().div_(255)
+        return color if self.alpha is None else color.addcmul_(1 - self.alpha / 255, background).clamp_(max=1)

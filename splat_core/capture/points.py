@@ -1,0 +1,54 @@
+"""Sparse points: reading them, and making Gaussians of them."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from jaxtyping import Float, UInt8
+from plyfile import PlyData, PlyParseError
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from splat_core.errors import UserError
+from splat_core.gaussians import Gaussians, rgb_to_sh
+
+Points = tuple[Float[Tensor, "n 3"], UInt8[Tensor, "n 3"]]
+"""Positions and colours."""
+_NEIGHBOURS = 3
+
+
+def read_points(path: Path) -> Points:
+    try:
+        vertices = PlyData.read(path)["vertex"].data
+        positions = np.stack([vertices[axis] for axis in "xyz"], axis=1).astype(np.float32)
+    except (OSError, KeyError, ValueError, PlyParseError) as error:
+        raise UserError(
+            f'The sparse points in {path} cannot be read ({error}). Mend the file, or remove "ply_file_path" to '
+            "start without points."
+        ) from error
+    colors = np.full(positions.shape, 128.0)
+    if "red" in vertices.dtype.names:
+        colors = np.stack([vertices[channel] for channel in ("red", "green", "blue")], axis=1)
+        colors = colors * (255.0 if colors.dtype.kind == "f" and colors.max(initial=0) <= 1 else 1.0)
+    return torch.from_numpy(positions), torch.from_numpy(colors.round().clip(0, 255).astype(np.uint8))
+
+
+def usable_points(points: Points) -> Points | None:
+    """The first of each distinct, finite position; None if too few remain to size Gaussians by."""
+    positions, colors = points
+    if len(positions) <= _NEIGHBOURS:
+        return None
+    first = torch.from_numpy(np.sort(np.unique(positions.numpy(), axis=0, return_index=True)[1]))
+    first = first[positions[first].isfinite().all(1)]
+    return (positions[first], colors[first]) if len(first) > _NEIGHBOURS else None
+
+
+def seed_gaussians(points: Points, sh_degree: int) -> Gaussians:
+    """Faint spheres, each as wide as the mean distance to its nearest neighbours."""
+    positions, colors = points
+    distances, _ = KDTree(positions.numpy()).query(positions.numpy(), k=_NEIGHBOURS + 1)
+    sizes = torch.from_numpy(distances[:, 1:].mean(1)).float().clamp_min(1e-7)
+    harmonics = torch.zeros(len(positions), (sh_degree + 1) ** 2, 3)
+    harmonics[:, 0] = rgb_to_sh(colors / 255)
+    quats = torch.nn.functional.normalize(torch.randn(len(positions), 4), dim=1)
+    return Gaussians(positions.clone(), quats, sizes[:, None].repeat(1, 3), torch.full_like(sizes, 0.1), harmonics)

@@ -1,0 +1,38 @@
+"""Checkpoint files, named as the host's commands expect them."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from splat_core.errors import UserError
+from splat_core.files import atomic_write
+
+
+def checkpoint_path(folder: Path, step: int) -> Path:
+    return folder / f"step-{step:09d}.ckpt"
+
+
+def all_checkpoints(folder: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted(folder.glob("step-*.ckpt"))
+
+
+def write_checkpoint(path: Path, state: dict[str, Any]) -> None:
+    try:
+        # The partial file stays out of the folder, since the host takes every file there for a checkpoint.
+        with atomic_write(path, scratch_dir=path.parent.parent) as file:
+            torch.save(state, file)
+    except (OSError, RuntimeError) as error:  # torch reports a failed write as the latter.
+        raise UserError(
+            f"{path} could not be written ({error.__context__ or error}). Earlier checkpoints are whole: free some "
+            f"space, then resume with --load-config {path.parent.parent / 'config.yml'}"
+        ) from error
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+        raise UserError(f"{path} is missing, damaged or not a checkpoint of this method: {error}") from error

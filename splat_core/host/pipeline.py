@@ -1,0 +1,104 @@
+"""The pipeline that both methods build on: evaluation, strict loading, and the trainer's hooks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from nerfstudio.pipelines.base_pipeline import Pipeline, VanillaPipeline, VanillaPipelineConfig
+from torchvision.utils import save_image
+
+from splat_core.errors import UserError, exit_on_user_error
+from splat_core.host.datamanager import SplatDataManager, SplatDataManagerConfig
+from splat_core.host.model import SplatModel, SplatModelConfig
+
+
+@dataclass
+class SplatPipelineConfig(VanillaPipelineConfig):
+    _target: type = field(default_factory=lambda: SplatPipeline)
+    datamanager: SplatDataManagerConfig = field(default_factory=SplatDataManagerConfig)
+    model: SplatModelConfig = field(default_factory=SplatModelConfig)
+
+    def resolve(self, device: torch.device, world_size: int) -> None:
+        """Before config.yml is written: settle open choices and refuse bad ones. May run more than once."""
+        self.model.check()
+
+
+class SplatPipeline(VanillaPipeline):
+    config: SplatPipelineConfig
+    datamanager: SplatDataManager
+    model: SplatModel
+
+    @exit_on_user_error()
+    def __init__(
+        self,
+        config: SplatPipelineConfig,
+        device: str,
+        test_mode: Literal["test", "val", "inference"] = "val",
+        world_size: int = 1,
+        local_rank: int = 0,
+        grad_scaler: Any = None,
+    ) -> None:
+        # The parent's constructor would wrap the whole model in DDP, which Gaussians that change in number break.
+        Pipeline.__init__(self)
+        self.config, self.test_mode, self.world_size = config, test_mode, world_size
+        self.datamanager = config.datamanager.setup(
+            device=device, test_mode=test_mode, world_size=world_size, local_rank=local_rank
+        )
+        capture = self.datamanager.capture
+        self._model = config.model.setup(
+            scene_box=capture.parsed.scene_box, num_train_data=len(capture.train), seed_points=capture.points
+        ).to(device)
+
+    def begin_training(self, first_step: int, total_steps: int, run_dir: Path) -> None:
+        """After any checkpoint is loaded and before the first step. Never called for viewing, rendering or export."""
+        self.datamanager.read_every_photo()
+
+    def progress(self, step: int, total_steps: int) -> float:
+        """How far the learning rates have decayed, from 0 to 1."""
+        return step / total_steps
+
+    def before_save(self) -> None:
+        """Bring the model's stored scene up to date."""
+
+    def train(self, mode: bool = True) -> SplatPipeline:
+        """Called on every step, so it skips the walk through all modules when nothing changes."""
+        return self if self.training == self.model.training == mode else super().train(mode)
+
+    @exit_on_user_error()
+    def load_pipeline(self, loaded_state: dict[str, Any], step: int) -> None:
+        self.model.load_state_dict({key.removeprefix("_model."): value for key, value in loaded_state.items()})
+        self.model.update_to_step(step)
+
+    def score_held_out(self, index: int) -> tuple[dict[str, float], dict[str, torch.Tensor]]:
+        """The metrics of one held-out view, and pictures to log."""
+        camera, batch = self.datamanager.eval_item(index)
+        return self.model.get_image_metrics_and_images(self.model.get_outputs_for_camera(camera), batch)
+
+    @exit_on_user_error()
+    @torch.no_grad()
+    def get_average_eval_image_metrics(
+        self, step: int | None = None, output_path: Path | None = None, get_std: bool = False
+    ) -> dict[str, float]:
+        if not self.datamanager.capture.held_out:
+            raise UserError(f"{self.datamanager.config.data} has no held-out photo to evaluate against.")
+        scores = []
+        for index in range(len(self.datamanager.capture.held_out)):
+            metrics, images = self.score_held_out(index)
+            scores.append(metrics)
+            for name, image in images.items() if output_path else ():
+                save_image(image.permute(2, 0, 1), f"{output_path}/eval_{name}_{index:04d}.png")
+        summary = {}
+        for name in scores[0]:
+            values = torch.tensor([metrics[name] for metrics in scores], dtype=torch.double)
+            summary[name] = values.mean().item()
+            if get_std and ("psnr" in name or "ssim" in name or "lpips" in name):
+                summary[f"{name}_std"] = values.std(correction=min(1, len(values) - 1)).item()
+        return summary
+
+    @torch.no_grad()
+    def get_eval_image_metrics_and_images(self, step: int) -> tuple[dict[str, float], dict[str, torch.Tensor]]:
+        metrics, images = self.score_held_out(self.datamanager.next_held_out_index())
+        return metrics | {"num_rays": metrics["width"] * metrics["height"]}, images

@@ -1,0 +1,210 @@
+"""The trainer: runs on a CPU, resumes for real, and never loses a checkpoint."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from shlex import quote
+from typing import Any, ClassVar, Literal
+
+import torch
+import tyro
+import yaml
+from nerfstudio.configs.base_config import ViewerConfig
+from nerfstudio.engine.callbacks import TrainingCallback, TrainingCallbackLocation
+from nerfstudio.engine.optimizers import Optimizers
+from nerfstudio.engine.trainer import Trainer, TrainerConfig
+from nerfstudio.utils.decorators import check_main_thread
+
+from splat_core.errors import UserError, exit_on_user_error
+from splat_core.files import atomic_write
+from splat_core.host.checkpoints import all_checkpoints, checkpoint_path, read_checkpoint, write_checkpoint
+from splat_core.host.optimizers import zero_non_finite_gradients
+from splat_core.host.pipeline import SplatPipeline, SplatPipelineConfig
+from splat_core.render import check_device
+
+
+@dataclass
+class SplatTrainerConfig(TrainerConfig):
+    default_steps: ClassVar[dict[str, int]] = {"cuda": 30_000, "cpu": 3_000}
+
+    _target: type = field(default_factory=lambda: SplatTrainer)
+    pipeline: SplatPipelineConfig = field(default_factory=SplatPipelineConfig)
+    max_num_iterations: int | None = None  # type: ignore[assignment]
+    """Steps in the whole run, those before a resume included. If None, a length that suits the device."""
+    steps_per_eval_batch: tyro.conf.Suppress[int] = 0  # Whole held-out images are scored instead.
+    steps_per_eval_all_images: int = 0
+    """Steps between evaluations of every held-out image; 0 leaves that to ns-eval."""
+    vis: Literal[
+        "viewer", "wandb", "tensorboard", "comet", "viewer+wandb", "viewer+tensorboard", "viewer+comet", "viewer_legacy"
+    ] = "viewer+tensorboard"
+    """Which visualizer to use."""
+    viewer: ViewerConfig = field(
+        default_factory=lambda: ViewerConfig(websocket_host="127.0.0.1", quit_on_train_completion=True)
+    )
+
+    def resolve(self) -> None:
+        """Settles what was left open, so that config.yml says what ran and works from any directory."""
+        if self.machine.device_type != "cuda" or not torch.cuda.is_available():
+            self.machine.device_type = "cpu"
+        device = torch.device(self.machine.device_type)
+        check_device(device)
+        if self.max_num_iterations is None:
+            self.max_num_iterations = self.default_steps[device.type]
+        if self.max_num_iterations < 0:
+            raise UserError(f"--max-num-iterations cannot be negative, but is {self.max_num_iterations}.")
+        manager = self.pipeline.datamanager
+        self.data = manager.data = manager.dataparser.data = (
+            manager.data or self.data or manager.dataparser.data
+        ).resolve()
+        if self.experiment_name is None:  # The host would drop whatever follows a dot.
+            self.experiment_name = (self.data.parent if self.data.is_file() else self.data).name
+        self.output_dir = self.output_dir.resolve()
+        self.load_dir, self.load_checkpoint = (
+            path and path.resolve() for path in (self.load_dir, self.load_checkpoint)
+        )
+        self.pipeline.resolve(device, self.machine.num_devices * self.machine.num_machines)
+
+    @exit_on_user_error()
+    def save_config(self) -> None:
+        self.resolve()
+        path, text = self.get_base_dir() / "config.yml", yaml.dump(self).encode()
+        if not path.exists() or path.read_bytes() != text:
+            with atomic_write(path) as file:
+                file.write(text)
+
+
+class SplatTrainer(Trainer):
+    config: SplatTrainerConfig
+    pipeline: SplatPipeline
+
+    def __init__(self, config: SplatTrainerConfig, local_rank: int = 0, world_size: int = 1) -> None:
+        config.resolve()
+        super().__init__(config, local_rank, world_size)
+        self.total_steps = config.max_num_iterations or 0
+        self.steps_done = 0
+        self._steps_saved: int | None = None
+        self._mid_step = self._interrupted = False
+
+    @exit_on_user_error()
+    def setup(self, test_mode: Literal["test", "val", "inference"] = "val") -> None:
+        super().setup(test_mode)
+        self.callbacks.append(TrainingCallback([TrainingCallbackLocation.AFTER_TRAIN_ITERATION], self._finish_step))
+
+    def setup_optimizers(self) -> Optimizers:
+        unscheduled = {name: {**entry, "scheduler": None} for name, entry in self.config.optimizers.items()}
+        optimizers = Optimizers(unscheduled, self.pipeline.get_param_groups())
+        for optimizer in optimizers.optimizers.values():
+            optimizer.register_step_pre_hook(zero_non_finite_gradients)
+        return optimizers
+
+    def _checkpoint_to_resume(self) -> Path | None:
+        config = self.config
+        if own := all_checkpoints(self.checkpoint_dir):  # As with --load-config: go on, never start over on top.
+            return own[-1]
+        if config.load_dir is None:
+            return config.load_checkpoint
+        if config.load_step is not None:
+            return checkpoint_path(config.load_dir, config.load_step)
+        found = all_checkpoints(config.load_dir) or all_checkpoints(config.load_dir / config.relative_model_dir)
+        if not found:
+            raise UserError(f"--load-dir {config.load_dir} holds no checkpoint.")
+        return found[-1]
+
+    def _load_checkpoint(self) -> None:
+        if (path := self._checkpoint_to_resume()) is None:
+            return
+        state = read_checkpoint(path)
+        self.pipeline.load_pipeline(state.get("pipeline", {}), state.get("step", 0))
+        for name, optimizer in self.optimizers.optimizers.items():
+            if name in state["optimizers"]:
+                optimizer.load_state_dict(state["optimizers"][name])
+        if self.world_size == 1:  # Ranks must keep their own random streams.
+            torch.set_rng_state(state["random_state"])
+        self._start_step = self.steps_done = state["steps_done"]
+        self._steps_saved = self.steps_done if path.parent == self.checkpoint_dir else None
+        print(f"Resuming after {self.steps_done} of {self.total_steps} steps from {path}")
+
+    @check_main_thread
+    def save_checkpoint(self, step: int | None = None) -> None:
+        """Saves the state after the last whole step, whatever the host's loop counter says."""
+        if self._steps_saved == self.steps_done:
+            return
+        with self.train_lock:
+            self.pipeline.before_save()
+            last_step = max(0, self.steps_done - 1)
+            state = {
+                "step": last_step,
+                "steps_done": self.steps_done,
+                "pipeline": self.pipeline.state_dict(),
+                "optimizers": {name: optimizer.state_dict() for name, optimizer in self.optimizers.optimizers.items()},
+                "random_state": torch.get_rng_state(),
+            }
+            path = checkpoint_path(self.checkpoint_dir, last_step)
+            write_checkpoint(path, state)
+        self._steps_saved = self.steps_done
+        if self.config.save_only_latest_checkpoint:
+            for older in set(all_checkpoints(self.checkpoint_dir)) - {path}:
+                older.unlink()
+
+    @exit_on_user_error()
+    def train(self) -> None:
+        for leftover in self.base_dir.glob(".*.partial"):
+            leftover.unlink(missing_ok=True)
+        remaining = max(0, self.total_steps - self.steps_done)
+        config_path = quote(str(self.base_dir / "config.yml"))
+        if remaining or self._steps_saved is None:
+            self.pipeline.begin_training(self.steps_done, self.total_steps, self.base_dir)
+        try:
+            with self._deferring_interrupts():
+                self._run(remaining)
+        except KeyboardInterrupt:
+            if not self._mid_step:
+                self.save_checkpoint()
+            print(f"Interrupted. Resume with: ns-train {self.config.method_name} --load-config {config_path}")
+            raise SystemExit(130) from None
+        print(f"View it with: ns-viewer --load-config {config_path} --viewer.websocket-host 127.0.0.1")
+
+    def _run(self, steps: int) -> None:
+        if steps:
+            self.config = replace(self.config, max_num_iterations=steps)  # The host counts from the loaded step.
+            super().train()
+        else:  # The host's loop cannot run for no steps.
+            transform_path = self.base_dir / "dataparser_transforms.json"
+            self.pipeline.datamanager.train_dataparser_outputs.save_dataparser_transform(transform_path)
+            self.save_checkpoint()
+
+    @contextmanager
+    def _deferring_interrupts(self) -> Iterator[None]:
+        """Ctrl-C waits for the step in progress, so that parameters and optimizers are saved in agreement."""
+
+        def handle(*_: Any) -> None:
+            if self._interrupted or not self._mid_step:
+                raise KeyboardInterrupt
+            self._interrupted = True
+
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        previous = signal.signal(signal.SIGINT, handle)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, previous)
+
+    def train_iteration(self, step: int) -> Any:
+        self._mid_step = True
+        progress = self.pipeline.progress(step, self.total_steps)
+        for name, optimizer in self.optimizers.optimizers.items():
+            initial, decay = self.config.optimizers[name]["optimizer"].lr, self.config.optimizers[name]["scheduler"]
+            optimizer.param_groups[0]["lr"] = decay.rate(initial, progress) if decay else initial
+        return super().train_iteration(step)
+
+    def _finish_step(self, step: int) -> None:
+        self.steps_done, self._mid_step = step + 1, False
+        if self._interrupted:
+            raise KeyboardInterrupt
