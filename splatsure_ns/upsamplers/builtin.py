@@ -44,7 +44,7 @@ class BuiltinUpsampler:
         """The weights are cached too, for a later run that wants other tiles."""
         path = self.config.cache_folder() / f"{digest(VERSION, self.scale, *self.recipe())}.safetensors"
         torch.default_generator.manual_seed(self.config.seed)  # The caller has forked it.
-        restorer = Restorer(self.scale).to(device, memory_format=torch.channels_last)
+        restorer = Restorer(self.scale).to(device).to(memory_format=torch.channels_last)
         try:
             restorer.load_state_dict(safetensors.torch.load_file(path))
         except (FileNotFoundError, safetensors.SafetensorError):

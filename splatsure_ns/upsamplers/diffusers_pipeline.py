@@ -31,7 +31,7 @@ class DiffusersUpsampler:
     def check(self) -> None:
         pipeline = self._pipeline()
         for name, component in pipeline.components.items():
-            if isinstance(component, torch.nn.Module):
+            if hasattr(component, "parameters") and hasattr(component, "from_pretrained"):
                 # A pipeline only logs the weights that it had to leave random.
                 _, report = type(component).from_pretrained(self._folder / name, output_loading_info=True)
                 if missing := sorted(report["missing_keys"]):

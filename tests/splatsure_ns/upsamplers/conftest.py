@@ -13,4 +13,4 @@ def no_network(monkeypatch, tmp_path):
 
 @pytest.fixture
 def config(tmp_path):
-    return UpsamplerConfig(name=write_compact(tmp_path / "compact.pth"), cache_dir=tmp_path / "cache")
+    return UpsamplerConfig(name=write_compact(tmp_path / "compact.pth"), tile_context=8, cache_dir=tmp_path / "cache")
