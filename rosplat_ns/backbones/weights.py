@@ -1,4 +1,4 @@
-"""Reading a backbone's weights, with errors that name the file."""
+"""Reading PyTorch files and checking the weights in them, with errors that name the file."""
 
 import pickle
 from collections.abc import Mapping
@@ -11,10 +11,10 @@ from torch import Tensor
 from splat_core.errors import UserError
 
 
-def read_torch_file(path: Path) -> Any:
+def read_torch_file(path: Path, mmap: bool = False) -> Any:
     """The tensors and plain containers in a `torch.save` file. Nothing in the file is executed."""
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
     except FileNotFoundError as error:
         raise UserError(f"{path} does not exist.") from error
     except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, KeyError, IndexError) as error:

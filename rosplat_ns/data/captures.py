@@ -1,0 +1,59 @@
+"""A folder of captures as a data set."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from rosplat_ns.data.collection import Collection, Recent
+from rosplat_ns.data.sample import Sample
+from rosplat_ns.data.scene import Scene, Sizing
+from rosplat_ns.data.stream import OPEN_GROUPS, Request, UnsuitableSample
+from splat_core.cache import BudgetCache
+from splat_core.host.capture import Capture
+
+MARKS = ("transforms.json", "transforms_train.json", "colmap/sparse", "sparse")
+SEARCH_DEPTH = 3
+HOLD_OUT_EVERY = 8
+SAMPLES_PER_VISIT = 16
+"""Parsing a capture costs more than drawing from it."""
+
+
+def find_captures(folder: Path, depth: int = SEARCH_DEPTH) -> list[Path]:
+    """The folder itself if it is a capture; otherwise those below it."""
+    if any((folder / mark).exists() for mark in MARKS):
+        return [folder]
+    children = sorted(folder.glob("[!.]*")) if depth and folder.is_dir() else []
+    return [capture for child in children if child.is_dir() for capture in find_captures(child, depth - 1)]
+
+
+def scene_of(capture: Capture, sizing: Sizing, cache: BudgetCache, with_held_out: bool = False) -> Scene:
+    frames = capture.train + capture.held_out if with_held_out else capture.train
+    return Scene(frames, sizing, cache, None if capture.points is None else capture.points[0])
+
+
+class CaptureFolder(Collection):
+    """Every eighth capture is held out whole; the others train with all of their photos."""
+
+    def __init__(self, captures: list[Path], load: Callable[[Path], Capture], cache_bytes: int) -> None:
+        names = [str(path) for path in captures]
+        self.held_out = names[::HOLD_OUT_EVERY]
+        self.groups = [[name] * SAMPLES_PER_VISIT for place, name in enumerate(names) if place % HOLD_OUT_EVERY]
+        self._load, self._cache_bytes = load, cache_bytes // OPEN_GROUPS
+        self._scenes = Recent(self._open, OPEN_GROUPS)
+
+    def shown_capture(self) -> Capture:
+        return self._load(Path(self.held_out[0]))
+
+    def draw(self, name: str, request: Request) -> Sample:
+        scene = self._scenes.get(name)
+        if len(scene.frames) < 3:
+            raise UnsuitableSample(f"{name} has fewer than 3 photos: 2 inputs and a target.")
+        return scene.draw(request.inputs, request.targets, request.generator)
+
+    def evaluation_samples(self, name: str) -> list[Sample]:
+        capture = self._load(Path(name))
+        scene = scene_of(capture, self.sizing, BudgetCache(self._cache_bytes))
+        targets = [(frame.view(), frame.read()) for frame in capture.held_out]
+        return [Sample(scene.nearest(view, self.sizing.inputs.views), [(view, pixels)]) for view, pixels in targets]
+
+    def _open(self, name: str) -> Scene:
+        return scene_of(self._load(Path(name)), self.sizing, BudgetCache(self._cache_bytes), with_held_out=True)

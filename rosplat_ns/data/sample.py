@@ -1,0 +1,27 @@
+"""Input views together with the photos that their prediction is compared with."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+
+from rosplat_ns.backbones.interface import PosedImages
+from splat_core.capture.pixels import Pixels
+from splat_core.view import View
+
+
+@dataclass(frozen=True)
+class Sample:
+    inputs: PosedImages
+    targets: list[tuple[View, Pixels]]
+    seed: int = 0
+    """For the loss's own random choices, so that they do not depend on which process has the sample."""
+
+    def to(self, device: torch.device | str) -> Sample:
+        targets = [(view.to(device), pixels.to(device)) for view, pixels in self.targets]
+        return Sample(inputs_to(self.inputs, device), targets, self.seed)
+
+
+def inputs_to(inputs: PosedImages, device: torch.device | str) -> PosedImages:
+    return PosedImages(**{name: part.to(device) for name, part in vars(inputs).items() if part is not None})

@@ -1,0 +1,118 @@
+"""The photos of one scene at the size that a backbone works at. Everything here is on the CPU."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from rosplat_ns.backbones.interface import PosedImages
+from rosplat_ns.data.options import InputConfig
+from rosplat_ns.data.sample import Sample
+from rosplat_ns.depth_range import FEWEST_POINTS, depth_ranges, triangulate_points
+from rosplat_ns.inputs import pose_images, resize_image, working_size
+from rosplat_ns.views import covering_views, draw_training_views, nearest_views
+from splat_core.cache import BudgetCache
+from splat_core.capture.frame import Frame
+from splat_core.capture.pixels import Pixels
+from splat_core.errors import UserError
+from splat_core.view import View
+
+TRIANGULATED_GROUPS, GROUP_VIEWS = 8, 3
+
+
+@dataclass(frozen=True)
+class Sizing:
+    inputs: InputConfig
+    multiple: int
+    """The backbone's `size_multiple`."""
+
+
+def read_at(frame: Frame, size: tuple[int, int]) -> Pixels:
+    pixels = frame.read()
+    if frame.size == size:
+        return pixels
+    channels = pixels.rgb if pixels.alpha is None else torch.cat([pixels.rgb, pixels.alpha], dim=-1)
+    resized, mask = resize_image(channels, size, pixels.mask)
+    resized = (resized * 255).round().byte()
+    return Pixels(resized[..., :3], None if pixels.alpha is None else resized[..., 3:], mask)
+
+
+class Scene:
+    """Any of the frames may become an input, so held-out ones must not be among them."""
+
+    def __init__(
+        self,
+        frames: Sequence[Frame],
+        sizing: Sizing,
+        cache: BudgetCache,
+        points: Float[Tensor, "points 3"] | None = None,
+        fixed_range: tuple[float, float] | None = None,
+    ) -> None:
+        self.frames, self.sizing, self.cache = frames, sizing, cache
+        self.points, self.fixed_range = points, fixed_range
+        self.size = working_size(*frames[0].size, sizing.multiple, sizing.inputs.pixels)
+
+    @cached_property
+    def views(self) -> list[View]:
+        return [frame.view().resized(*self.size) for frame in self.frames]
+
+    @cached_property
+    def depth_range(self) -> Float[Tensor, "views 2"]:
+        if self.fixed_range is not None:
+            return torch.tensor(self.fixed_range, dtype=torch.float32).repeat(len(self.frames), 1)
+        if self.points is not None and len(self.points) >= FEWEST_POINTS:
+            return depth_ranges(self.views, self.points)
+        # Features match between close views, so a large capture lends a few clusters that are spread over it.
+        guess, chosen = depth_ranges(self.views), list(range(len(self.views)))
+        if len(chosen) > TRIANGULATED_GROUPS * GROUP_VIEWS:
+            centres = [self.views[index] for index in covering_views(self.views, guess, TRIANGULATED_GROUPS)]
+            chosen = sorted(
+                {index for view in centres for index in nearest_views(view, self.views, guess, GROUP_VIEWS)}
+            )
+        return depth_ranges(self.views, triangulate_points(self._posed(chosen, guess)))
+
+    def pixels(self, index: int) -> Pixels:
+        return self.cache.get(("working size", index), lambda: read_at(self.frames[index], self.size))
+
+    def inputs(self, indices: Sequence[int]) -> PosedImages:
+        (width, height), limit = self.size, self.sizing.inputs.max_megapixels
+        if len(indices) * width * height > limit * 1e6:
+            raise UserError(
+                f"{len(indices)} input views of {width}x{height} are over the limit of {limit:g} megapixels. Lower "
+                "inputs.views or inputs.pixels, or raise inputs.max-megapixels if there is memory for it."
+            )
+        return self._posed(indices, self.depth_range)
+
+    def covering(self, count: int, among: Sequence[int] | None = None) -> PosedImages:
+        among, views, depth_range = self._subset(among)
+        return self.inputs([among[place] for place in covering_views(views, depth_range, count)])
+
+    def nearest(self, target: View, count: int, among: Sequence[int] | None = None) -> PosedImages:
+        among, views, depth_range = self._subset(among)
+        return self.inputs([among[place] for place in nearest_views(target, views, depth_range, count)])
+
+    def draw(self, inputs: int, targets: int, generator: torch.Generator, among: Sequence[int] | None = None) -> Sample:
+        among, views, depth_range = self._subset(among)
+        drawn = draw_training_views(views, depth_range, inputs, targets, generator)
+        shown, hidden = ([among[place] for place in places] for places in drawn)
+        return Sample(self.inputs(shown), [(self.views[index], self.pixels(index)) for index in hidden])
+
+    def _subset(self, among: Sequence[int] | None) -> tuple[list[int], list[View], Float[Tensor, "views 2"]]:
+        indices = list(range(len(self.frames)) if among is None else among)
+        return indices, [self.views[index] for index in indices], self.depth_range[indices]
+
+    def _posed(self, indices: Sequence[int], depth_range: Float[Tensor, "views 2"]) -> PosedImages:
+        images, masks = [], []
+        for pixels in map(self.pixels, indices):
+            image, mask = pixels.rgb, pixels.mask
+            if pixels.alpha is not None and pixels.alpha.min() < 255:
+                # Photos come over black, but a Gaussian needs the surface's own colour.
+                image, solid = (image / pixels.alpha.clamp(min=1)).clamp(max=1), pixels.alpha[..., 0] >= 128
+                mask = solid if mask is None else mask & solid
+            images.append(image)
+            masks.append(mask)
+        views = [self.views[index] for index in indices]
+        return pose_images(images, views, depth_range[list(indices)], self.size, masks)

@@ -1,0 +1,93 @@
+"""The model: a backbone, and one prediction of it stored as a Splatfacto scene."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields, replace
+
+import torch
+from nerfstudio.models.base_model import ModelConfig
+from nerfstudio.models.splatfacto import SplatfactoModelConfig
+from torch import nn
+
+from rosplat_ns.backbones.config import BackboneConfig
+from rosplat_ns.backbones.interface import PosedImages
+from rosplat_ns.data.options import InputConfig
+from rosplat_ns.data.sample import inputs_to
+from rosplat_ns.options import LossConfig, NormalizationConfig
+from rosplat_ns.prediction import predict
+from splat_core.errors import UserError
+from splat_core.gaussians import Gaussians
+from splat_core.host.model import SplatModel, SplatModelConfig
+from splat_core.host.options import refuse
+from splat_core.render.records import MAX_SH_DEGREE
+
+HONOURED_SPLATFACTO_OPTIONS = {"background_color", "sh_degree", "color_corrected_metrics"}
+
+
+@dataclass
+class RoSplatModelConfig(SplatModelConfig):
+    _target: type = field(default_factory=lambda: RoSplatModel)
+    backbone: BackboneConfig = field(default_factory=BackboneConfig)
+    inputs: InputConfig = field(default_factory=InputConfig)
+    normalization: NormalizationConfig = field(default_factory=NormalizationConfig)
+    loss: LossConfig = field(default_factory=LossConfig)
+    backdrop: bool | None = None
+    """Whether soft Gaussians fill the places that no input saw (not in the paper). None: unless the photos show a
+    cut-out object."""
+
+    def check(self) -> None:
+        super().check()
+        self.inputs.check()
+        self.normalization.check()
+        for name, weight in vars(self.loss).items():
+            if not weight >= 0:
+                raise UserError(f"The option loss.{name.replace('_', '-')} is {weight}. Give 0 or more.")
+        refuse(self, "Its backbones size their Gaussians for the classic mode.", rasterize_mode="classic")
+        refuse(self, "It takes the poses as given.", camera_optimizer__mode="off")
+        names = {each.name for each in fields(SplatfactoModelConfig)} - {each.name for each in fields(ModelConfig)}
+        defaults = SplatModelConfig()
+        unused = {name: getattr(defaults, name) for name in sorted(names - HONOURED_SPLATFACTO_OPTIONS)}
+        refuse(self, "It predicts Gaussians, and fits nothing to single Gaussians or photos.", **unused)
+
+
+class RoSplatModel(SplatModel):
+    """The backbone's weights are blank until a checkpoint or `load_pretrained` fills them."""
+
+    config: RoSplatModelConfig
+
+    def populate_modules(self) -> None:
+        self.backbone = self.config.backbone.build(pretrained=False)
+        self.config.sh_degree = min(self.config.sh_degree, self.backbone.sh_degree)
+        super().populate_modules()
+        self.gauss_params.requires_grad_(False)
+        self.preview: Gaussians | None = None  # Drawn in place of the stored scene, and never saved.
+
+    def load_pretrained(self) -> None:
+        self.backbone.load_state_dict(self.config.backbone.build().state_dict())
+
+    def stored_scene(self) -> Gaussians:
+        return super().scene()
+
+    def scene(self, sh_degree: int = MAX_SH_DEGREE) -> Gaussians:
+        preview = self.preview
+        return super().scene(sh_degree) if preview is None else preview
+
+    @torch.no_grad()
+    def predict(self, inputs: PosedImages, normalization: NormalizationConfig | None = None) -> Gaussians:
+        inputs, was_training = inputs_to(inputs, self.device), self.backbone.training
+        self.backbone.eval()
+        try:
+            scene = predict(
+                self.backbone, inputs, normalization or self.config.normalization, self.config.backdrop
+            ).gaussians
+        finally:
+            self.backbone.train(was_training)
+        return replace(scene, colors=scene.colors[:, : (self.config.sh_degree + 1) ** 2])
+
+    def get_param_groups(self) -> dict[str, list[nn.Parameter]]:
+        """A submodule named `pretrained`, such as DepthSplat's ViT, learns at its own, lower rate."""
+        groups: dict[str, list[nn.Parameter]] = {}
+        for name, parameter in self.backbone.named_parameters():
+            if parameter.requires_grad:
+                groups.setdefault("pretrained" if "pretrained" in name.split(".") else "backbone", []).append(parameter)
+        return groups

@@ -1,0 +1,79 @@
+"""The `rosplat-predict` command."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+import torch
+import tyro
+
+from rosplat_ns.backbones.config import BackboneConfig
+from rosplat_ns.data.captures import scene_of
+from rosplat_ns.data.options import InputConfig
+from rosplat_ns.data.sample import inputs_to
+from rosplat_ns.data.scene import Sizing
+from rosplat_ns.options import NormalizationConfig
+from rosplat_ns.prediction import predict
+from rosplat_ns.transform import transform_gaussians
+from splat_core.cache import BudgetCache
+from splat_core.errors import UserError, exit_on_user_error
+from splat_core.host.capture import default_parser, load_capture
+from splat_core.ply import write_ply
+
+CACHE_BYTES = 2**30
+
+
+@dataclass
+class Predict:
+    """Turn posed photos into a Gaussian splat PLY with no training, in the capture's own coordinates."""
+
+    capture: tyro.conf.Positional[Path]
+    """A nerfstudio, COLMAP or Blender capture."""
+    output: Path = Path("scene.ply")
+    """The file to write."""
+    inputs: InputConfig = field(default_factory=InputConfig)
+    backbone: BackboneConfig = field(default_factory=BackboneConfig)
+    normalization: NormalizationConfig = field(default_factory=NormalizationConfig)
+    backdrop: bool | None = None
+    """Whether soft Gaussians fill the places that no photo saw. None: unless the photos show a cut-out object."""
+    exif: Literal["auto", "stored", "upright"] = "auto"
+    """Whether the poses describe a photo's stored pixels, or the photo after its EXIF turn."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """'auto' is CUDA where there is one."""
+
+    @torch.no_grad()
+    def run(self) -> None:
+        self.inputs.check()
+        self.normalization.check()
+        if self.output.suffix.lower() != ".ply" or self.output.is_dir():
+            raise UserError(f"--output must name a .ply file, not {self.output}.")
+        if self.device == "cuda" and not torch.cuda.is_available():
+            raise UserError("--device is cuda, but PyTorch finds no CUDA device. Use --device cpu.")
+        device = "cuda" if self.device != "cpu" and torch.cuda.is_available() else "cpu"
+        parser = replace(
+            default_parser(self.capture),
+            eval_mode="all",
+            orientation_method="none",
+            center_method="none",
+            auto_scale_poses=False,
+        )
+        capture = load_capture(parser, exif=self.exif)
+        backbone = self.backbone.build().to(device).eval()
+        scene = scene_of(capture, Sizing(self.inputs, backbone.size_multiple), BudgetCache(CACHE_BYTES))
+        inputs = inputs_to(scene.covering(self.inputs.views), device)
+        gaussians = predict(backbone, inputs, self.normalization, self.backdrop).gaussians
+        if self.capture.is_dir() and not (self.capture / "transforms.json").exists():
+            # The COLMAP parser turns the world z-up even so.
+            turn = torch.cat([capture.parsed.dataparser_transform, torch.eye(4)[3:]])
+            gaussians = transform_gaussians(gaussians, turn.inverse())
+        try:
+            write_ply(self.output, gaussians)
+        except OSError as error:
+            raise UserError(f"{self.output} could not be written: {error}") from error
+        views, _, height, width = inputs.images.shape
+        print(f"Wrote {len(gaussians):,} Gaussians from {views} photos at {width}x{height} to {self.output}")
+
+
+@exit_on_user_error()
+def main() -> None:
+    tyro.cli(Predict).run()
