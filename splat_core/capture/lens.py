@@ -63,7 +63,7 @@ def _source_pixels(lens: Lens, size: Size) -> tuple[Points, Points]:
 
 
 def undistort(pixels: np.ndarray, lens: Lens, smooth: bool = False) -> np.ndarray:
-    """Keeps the size. Lanczos, as bilinear sampling would wipe out the detail that we are after; masks want `smooth`."""
+    """Keeps the size. Lanczos, as bilinear sampling would wipe out fine detail; masks want `smooth`."""
     if lens.is_pinhole:
         return pixels
     interpolation = cv2.INTER_LINEAR if smooth else cv2.INTER_LANCZOS4

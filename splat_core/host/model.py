@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import UserDict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -151,9 +151,12 @@ class SplatModel(SplatfactoModel):
             return self.background_color.to(self.device)
         return self.training_background()
 
+    def render_options(self) -> RenderOptions:
+        return RenderOptions(antialiased=self.config.rasterize_mode == "antialiased")
+
     def draw(self, gaussians: Gaussians, view: View) -> LazyOutputs:
         """The outputs that the host's commands expect, each [height, width, channels]. No side effects."""
-        options = RenderOptions(antialiased=self.config.rasterize_mode == "antialiased", depth=True)
+        options = replace(self.render_options(), depth=True)
         rendering, background = render(gaussians, view, options), self.shown_background()
         alpha, depth = rendering.alpha, rendering.depth
         assert depth is not None

@@ -8,7 +8,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from splat_core.gaussians import Gaussians
-from splat_core.render.records import DILATION, NEAR_PLANE, Footprints, Rendering, RenderOptions
+from splat_core.render.records import NEAR_PLANE, Footprints, Rendering, RenderOptions
 from splat_core.render.surfels import ProjectedSurfels
 from splat_core.view import View
 
@@ -27,7 +27,7 @@ def render_gaussians(gaussians: Gaussians, view: View, options: RenderOptions) -
         view.width,
         view.height,
         near_plane=NEAR_PLANE,
-        eps2d=DILATION,
+        eps2d=options.dilation,
         sh_degree=gaussians.sh_degree,
         packed=False,
         render_mode="RGB+ED" if options.depth else "RGB",

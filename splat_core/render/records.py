@@ -7,8 +7,6 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 NEAR_PLANE = 0.01
-DILATION = 0.3
-"""Added to each projected variance, in px²."""
 MIN_ALPHA = 1 / 255
 MAX_ALPHA = 0.999
 MIN_TRANSMITTANCE = 1e-4
@@ -20,6 +18,8 @@ MAX_SH_DEGREE = 3
 class RenderOptions:
     antialiased: bool = False
     """Lower each opacity by as much as the dilation grew its footprint."""
+    dilation: float = 0.3
+    """Added to each projected variance, in px². PLY viewers use 0.3."""
     depth: bool = False
     absgrad: bool = False
     """Make `centre_gradients` sum each pixel's absolute gradient, so that opposite pulls do not cancel."""

@@ -22,20 +22,20 @@ _COLORS = slice(col.RED, col.BLUE + 1)
 
 class _Project(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, view: View, antialiased: bool, pose: Tensor, eye: Tensor, *fields: Tensor) -> Any:
+    def forward(ctx: Any, view: View, options: RenderOptions, pose: Tensor, eye: Tensor, *fields: Tensor) -> Any:
         means, quats, scales, opacities, colors = (field.contiguous() for field in fields)
         (fx, _, cx), (_, fy, cy), _ = view.intrinsics.tolist()
         camera = torch.tensor(
-            [*pose[:3].tolist(), [fx, fy, cx, cy], [view.width, view.height, 0, 0]], dtype=torch.double
+            [*pose[:3].tolist(), [fx, fy, cx, cy], [view.width, view.height, options.dilation, 0]], dtype=torch.double
         )
         splats, radii = torch.empty(len(means), col.COLUMNS), torch.empty(len(means), dtype=torch.int32)
-        project(workers(), camera, antialiased, means, quats, scales, opacities, splats, radii)
+        project(workers(), camera, options.antialiased, means, quats, scales, opacities, splats, radii)
         if colors.ndim == 3:
             shade(workers(), eye, means, colors.flatten(1), splats)
         else:
             splats[:, _COLORS] = colors.nan_to_num(0.0, 0.0, 0.0)
         ctx.save_for_backward(camera, eye, means, quats, scales, opacities, colors, splats)
-        ctx.antialiased = antialiased
+        ctx.antialiased = options.antialiased
         ctx.mark_non_differentiable(radii)
         return splats, radii
 
@@ -85,7 +85,7 @@ def _draw(splats: Tensor, view: View, depth: bool, tilted: bool, footprints: Foo
 
 def render_gaussians(gaussians: Gaussians, view: View, options: RenderOptions) -> Rendering:
     splats, radii = _Project.apply(
-        view, options.antialiased, view.world_to_camera, view.position[None],
+        view, options, view.world_to_camera, view.position[None],
         gaussians.means, gaussians.quats, gaussians.scales, gaussians.opacities, gaussians.colors,
     )  # fmt: skip
     gradients: list[Tensor] = []

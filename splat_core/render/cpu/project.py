@@ -11,7 +11,7 @@ from splat_core.kernels.launch import inlined, kernel, share, subroutine
 from splat_core.kernels.memory import store
 from splat_core.render.cpu import layout as col
 from splat_core.render.cpu.vectors import apply, apply_transposed, cross, dot, mix, product, quaternion_axes, row
-from splat_core.render.records import DILATION, MIN_ALPHA, NEAR_PLANE
+from splat_core.render.records import MIN_ALPHA, NEAR_PLANE
 
 Array = np.ndarray
 _LOG_MIN_ALPHA = math.log(MIN_ALPHA)
@@ -28,6 +28,7 @@ class Camera(NamedTuple):
     cy: float
     width: float
     height: float
+    dilation: float
 
 
 @inlined
@@ -58,7 +59,7 @@ def _project_range(
         _, _, along_x, along_y = _linearize(camera, point)
         axes = quaternion_axes(quats[i, 0], (quats[i, 1] * 1.0, quats[i, 2] * 1.0, quats[i, 3] * 1.0))
         p, q = product(row(scales, i), apply(axes, along_x)), product(row(scales, i), apply(axes, along_y))
-        xx, xy, yy = dot(p, p) + DILATION, dot(p, q), dot(q, q) + DILATION
+        xx, xy, yy = dot(p, p) + camera.dilation, dot(p, q), dot(q, q) + camera.dilation
         determinant, middle = xx * yy - xy * xy, 0.5 * (xx + yy)
         if not 0 < determinant < 1e36:
             continue
@@ -98,11 +99,11 @@ def project(
 
 @inlined
 def _camera(numbers: Array) -> Camera:
-    """From the world-to-camera matrix's three rows, then (fx, fy, cx, cy), then (width, height, 0, 0)."""
+    """From the world-to-camera matrix's three rows, then (fx, fy, cx, cy), then (width, height, dilation, 0)."""
     return Camera(
         (row(numbers, 0), row(numbers, 1), row(numbers, 2)),
         (numbers[0, 3], numbers[1, 3], numbers[2, 3]),
-        numbers[3, 0], numbers[3, 1], numbers[3, 2], numbers[3, 3], numbers[4, 0], numbers[4, 1],
+        numbers[3, 0], numbers[3, 1], numbers[3, 2], numbers[3, 3], numbers[4, 0], numbers[4, 1], numbers[4, 2],
     )  # fmt: skip
 
 

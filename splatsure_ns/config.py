@@ -1,0 +1,97 @@
+"""The options of `ns-train splatsure`. Saved runs refer to these classes by module path."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import torch
+
+from splat_core.errors import UserError
+from splat_core.host.datamanager import SplatDataManagerConfig
+from splat_core.host.model import SplatModelConfig
+from splat_core.host.options import refuse
+from splat_core.host.pipeline import SplatPipelineConfig
+from splatsure_ns.datamanager import SplatsureDataManager
+from splatsure_ns.model import SplatsureModel
+from splatsure_ns.pipeline import SplatsurePipeline
+from splatsure_ns.recipes import RECIPES, RecipeName
+from splatsure_ns.upsamplers import UpsamplerConfig
+from splatsure_ns.weight_map import WeightNormalization
+
+_DEFAULT_BUDGETS = {"cuda": 5_000_000, "cpu": 200_000}
+
+
+@dataclass
+class SplatsureDataManagerConfig(SplatDataManagerConfig):
+    _target: type = field(default_factory=lambda: SplatsureDataManager)
+    scale: int = 4
+    """How many times larger than the photos the scene is trained and rendered (paper: 4)."""
+    max_target_side: int = 4096
+    """With no --downscale-factor, use the largest images_N whose target's longer side is within this many pixels, or
+    shrink the photos in memory."""
+
+
+@dataclass
+class SplatsureModelConfig(SplatModelConfig):
+    _target: type = field(default_factory=lambda: SplatsureModel)
+    recipe: RecipeName = "default"
+    """'paper' trains exactly as published: two equal stages, and a fresh HR model. 'mip-splatting' is that baseline."""
+    lr_fraction: float | None = None
+    """The share of the steps spent at the photos' own size. If None, the recipe's (paper: 0.5). 1 is an LR-only model."""
+    sr_weighting: Literal["selective", "everywhere", "none"] = "selective"
+    """Where the SR loss applies: by the weight map W (paper), everywhere (SRGS), or nowhere."""
+    uniform_weight: float = 1.0
+    """The value of W for sr-weighting 'everywhere' (SRGS: 1)."""
+    sr_weight: float = 0.4
+    """γ in (1 − γ)·L_LR + γ·L_SR (paper: 0.4)."""
+    ssim_lambda: float = 0.2
+    """λ in (1 − λ)·L1 + λ·D-SSIM, for both losses (paper: 0.2)."""
+    ratio_threshold: float = 1.1
+    """τ: a Gaussian counts as well seen if its largest screen radius is this many times its smallest (paper: 1.1)."""
+    ratio_softness: float = 0.05
+    """k: the width of the sigmoid around τ (paper: 0.05)."""
+    weight_normalization: WeightNormalization = "stretch"
+    """'stretch' spreads a faint W to [0, 1], as the authors' code does; 'mean' divides W by its mean."""
+    max_gaussians: int | None = None
+    """Densification stops at this count. If None, 5 million on CUDA and 200,000 on a CPU."""
+
+    def stage_boundary(self, total_steps: int) -> int:
+        fraction = RECIPES[self.recipe].lr_fraction if self.lr_fraction is None else self.lr_fraction
+        return round(fraction * total_steps)
+
+    def check(self) -> None:
+        super().check()
+        refuse(self, "Gaussians split in two, as in Splatfacto itself.", n_split_samples=2)
+        refuse(self, "None of its losses reads depth.", output_depth_during_training=False)
+        rules = [
+            ("lr-fraction", self.lr_fraction is None or 0 <= self.lr_fraction <= 1, "from 0 to 1"),
+            ("lr-fraction", self.lr_fraction != 0 or self.sr_weighting != "selective", "above 0 for selective SR"),
+            ("sr-weight", 0 <= self.sr_weight <= 1, "from 0 to 1"),
+            ("ssim-lambda", 0 <= self.ssim_lambda <= 1, "from 0 to 1"),
+            ("uniform-weight", 0 <= self.uniform_weight <= 1, "from 0 to 1"),
+            ("ratio-softness", self.ratio_softness > 0, "positive"),
+            ("refine-every", self.refine_every > 0, "positive"),
+            ("reset-alpha-every", self.reset_alpha_every > 0, "positive"),
+            ("max-gaussians", self.max_gaussians is None or self.max_gaussians >= 4, "at least 4"),
+        ]
+        for option, holds, expected in rules:
+            if not holds:
+                raise UserError(f"--pipeline.model.{option} must be {expected}.")
+
+
+@dataclass
+class SplatsurePipelineConfig(SplatPipelineConfig):
+    _target: type = field(default_factory=lambda: SplatsurePipeline)
+    datamanager: SplatsureDataManagerConfig = field(default_factory=SplatsureDataManagerConfig)
+    model: SplatsureModelConfig = field(default_factory=SplatsureModelConfig)
+    upsampler: UpsamplerConfig = field(default_factory=UpsamplerConfig)
+
+    def resolve(self, device: torch.device, world_size: int) -> None:
+        super().resolve(device, world_size)
+        if world_size > 1:
+            raise UserError("splatsure trains on one device: leave --machine.num-devices and num-machines at 1.")
+        if not 2 <= self.datamanager.scale <= 8:
+            raise UserError(f"--pipeline.datamanager.scale must be 2 to 8, not {self.datamanager.scale}.")
+        self.upsampler = self.upsampler.resolved(device)
+        self.model.max_gaussians = self.model.max_gaussians or _DEFAULT_BUDGETS[device.type]

@@ -1,0 +1,73 @@
+"""Growing and pruning Gaussians as 3DGS does, under a budget. gsplat's operations keep Adam's state in step.
+
+gsplat's own strategy has no budget, counts absolute steps, waits for the GPU on every step, and is not checkpointed.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from gsplat.strategy import ops
+from torch import Tensor, nn
+
+from splat_core.render.records import Footprints
+from splat_core.view import View
+
+Optimizers = dict[str, torch.optim.Optimizer]
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """The thresholds of one round."""
+
+    grow_gradient: float
+    """On the mean gradient of the projected centre, with the image spanning -1 to 1."""
+    split_size: float
+    """A Gaussian that grows is split if it is larger than this in the world, and otherwise copied."""
+    split_screen_size: float
+    cull_opacity: float
+    cull_size: float
+    cull_screen_size: float
+    budget: int
+
+
+class Densifier(nn.Module):
+    """The statistics gathered between rounds, as buffers so that a resumed run has them."""
+
+    gradient_sums: Tensor
+    view_counts: Tensor
+    screen_sizes: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.reset(torch.empty(0))
+
+    def reset(self, means: Tensor) -> None:
+        for name in ("gradient_sums", "view_counts", "screen_sizes"):
+            self.register_buffer(name, means.new_zeros(len(means)))
+
+    def observe(self, footprints: Footprints, view: View) -> None:
+        x, y = footprints.centre_gradients().unbind(1)
+        self.gradient_sums.add_(torch.hypot(x, y * (view.height / view.width)), alpha=view.width / 2)
+        self.view_counts.add_(footprints.radii > 0)
+        self.screen_sizes.clamp_(min=footprints.radii / max(view.width, view.height))
+
+    @torch.no_grad()
+    def refine(self, parameters: nn.ParameterDict, optimizers: Optimizers, rule: Refinement) -> None:
+        sizes, gradients = parameters["scales"].amax(1).exp(), self.gradient_sums / self.view_counts.clamp_min(1)
+        # Phrased as what stays, so that NaN goes.
+        kept = (parameters["opacities"][:, 0].sigmoid() >= rule.cull_opacity) & (sizes <= rule.cull_size)
+        kept &= (self.screen_sizes <= rule.cull_screen_size) & parameters["means"].isfinite().all(1)
+        if not kept.any():
+            kept = ~kept
+        too_wide = self.screen_sizes > rule.split_screen_size
+        wanted = kept & (too_wide | (gradients > rule.grow_gradient))
+        room = max(0, rule.budget - int(kept.sum()))
+        neediest = torch.where(wanted, gradients, -1).argsort(descending=True)[:room]
+        grown = wanted & torch.zeros_like(wanted).index_fill_(0, neediest, True)
+        splits = grown & (too_wide | (sizes > rule.split_size))
+
+        ops.remove(parameters, optimizers, {}, ~kept)
+        copies, splits = (grown & ~splits)[kept], splits[kept]
+        ops.duplicate(parameters, optimizers, {}, copies)
+        ops.split(parameters, optimizers, {}, nn.functional.pad(splits, (0, int(copies.sum()))))
+        self.reset(parameters["means"])

@@ -1,0 +1,31 @@
+"""Mip-Splatting's 3D filter: no Gaussian is finer than the closest camera's pixels can tell."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from splat_core.gaussians import Gaussians
+from splat_core.render.records import NEAR_PLANE
+from splat_core.view import View
+
+
+@torch.no_grad()
+def pixel_sizes(means: Float[Tensor, "n 3"], views: Sequence[View]) -> Float[Tensor, " n"]:
+    """The world size of the smallest pixel that looks at each point; the largest such size for unseen points."""
+    sizes = torch.full_like(means[:, 0], torch.inf)
+    for view in views:
+        projection = view.intrinsics @ view.world_to_camera[:3]
+        x, y, z = torch.addmm(projection[:, 3:], projection[:, :3], means.T)
+        inside = ((x / z / view.width - 0.5).abs().maximum((y / z / view.height - 0.5).abs()) < 0.65) & (z > NEAR_PLANE)
+        sizes = torch.where(inside, sizes.minimum(z / view.intrinsics[0, 0]), sizes)
+    return sizes.minimum(sizes.nan_to_num(posinf=0).max()) if len(sizes) else sizes
+
+
+def smoothed(gaussians: Gaussians, variances: Float[Tensor, "n 1"]) -> Gaussians:
+    """Convolved with a sphere of this variance; the opacity falls as the volume grows."""
+    scales = torch.addcmul(variances, gaussians.scales, gaussians.scales).sqrt()
+    x, y, z = (gaussians.scales / scales).unbind(1)
+    return replace(gaussians, scales=scales, opacities=gaussians.opacities * x * y * z)
