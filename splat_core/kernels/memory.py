@@ -100,3 +100,16 @@ def store_quads(_: Any, array: Any, offset: Any, vector: Any) -> Any:
             builder.store(_pick(builder, args[2], args[2], range(4 * quad, 4 * quad + 4)), at, align=4)
 
     return types.void(array, types.int64, lanes_type), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Starts bringing the values at `offset` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address, word = _address(context, builder, signature, args, args[1].type(1)), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])  # To read, kept close, as data.
+
+    return types.void(array, types.int64), generate

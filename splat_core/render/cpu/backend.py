@@ -9,9 +9,10 @@ from torch import Tensor
 from splat_core.gaussians import Gaussians
 from splat_core.kernels.launch import workers
 from splat_core.render.cpu import layout as col
-from splat_core.render.cpu.composite import STATE_SIZE, composite, composite_backward
+from splat_core.render.cpu.composite import composite, composite_backward
 from splat_core.render.cpu.project import project, project_backward
 from splat_core.render.cpu.shade import shade, shade_backward
+from splat_core.render.cpu.tile_state import STATE_SIZE
 from splat_core.render.cpu.tiling import list_by_tile
 from splat_core.render.records import MIN_ALPHA, Footprints, Rendering, RenderOptions
 from splat_core.render.surfels import ProjectedSurfels

@@ -12,9 +12,8 @@ from splat_core.render.cpu import layout as col
 from splat_core.render.cpu.layout import BLOCK, TILE
 from splat_core.render.records import MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE
 
-PLANE = TILE * TILE
-"""The floats in one channel of a tile's state, which is stored block by block."""
 _ACROSS = TILE // BLOCK
+BLOCKS = _ACROSS * _ACROSS
 _LOG2_E = np.float32(1 / math.log(2))
 _LOG2_MIN_ALPHA = np.float32(math.log2(MIN_ALPHA))
 
@@ -77,7 +76,7 @@ def blocks_reached(splat: Lanes, shape: Shape, left: int, top: int, tilted: bool
     reach = np.sqrt(abs(shape.peak - _LOG2_MIN_ALPHA)) + block_radius
     floor = np.float32(-np.inf) if tilted else -reach * reach
     reached = 0
-    for first in range(0, _ACROSS * _ACROSS, LANES):
+    for first in range(0, BLOCKS, LANES):
         x, y = load(_BLOCK_X, first), load(_BLOCK_Y, first)
         # A block centred at c holds the pixels c - 2 to c + 1.
         in_box = (x + (left + 2) > lane(splat, col.LEFT)) & (x + (left - 3) < lane(splat, col.RIGHT))
