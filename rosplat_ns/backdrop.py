@@ -8,7 +8,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from rosplat_ns.backbones.interface import PosedImages
-from rosplat_ns.geometry import Cameras, image_grid, land, sample
+from rosplat_ns.geometry import Cameras, clearance, image_grid, land, sample
 from rosplat_ns.inpaint import inpaint
 from splat_core.gaussians import Gaussians, rgb_to_sh
 
@@ -16,7 +16,10 @@ CELLS = 1200
 """In each view."""
 MARGIN = 0.5
 """How far a view is continued past each border, as a share of its size."""
-SETBACK = 1.06
+SETBACK = 1.1
+REACH = 2
+"""A cell lies behind all surfaces within so many cells, which is about as far as its Gaussian spreads."""
+LEAST_CLEARANCE = 1.5
 DOME_POINTS = 400
 
 
@@ -24,7 +27,7 @@ DOME_POINTS = 400
 def make_backdrop(inputs: PosedImages, depth: Float[Tensor, "views height width"], sh_degree: int) -> Gaussians:
     cameras = Cameras.of(inputs)
     valid = torch.ones_like(depth) if inputs.masks is None else inputs.masks.float()
-    points, sizes, colors = _continued_views(cameras, inputs.images, depth, valid)
+    points, sizes, colors = _continued_views(cameras, inputs, depth, valid)
     dome = _dome(cameras, points, colors)
     points, sizes, colors = (torch.cat(parts) for parts in zip((points, sizes, colors), dome, strict=True))
     return Gaussians(
@@ -36,30 +39,40 @@ def make_backdrop(inputs: PosedImages, depth: Float[Tensor, "views height width"
     )
 
 
-def _continued_views(cameras: Cameras, images: Tensor, depth: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _continued_views(
+    cameras: Cameras, inputs: PosedImages, depth: Tensor, valid: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
     """Each view's background, coarse, continued behind its foreground and past its borders. Points, sizes, colours."""
     count, height, width = depth.shape
     cell = max(1.0, math.sqrt(height * width / CELLS))
     rows, columns = max(1, round(height / cell)), max(1, round(width / cell))
     pad_y, pad_x = round(MARGIN * rows), round(MARGIN * columns)
-    known = F.adaptive_avg_pool2d(valid[:, None], (rows, columns))
-    maps = torch.cat([images, 1 / depth[:, None]], dim=1).where(valid[:, None] > 0, 0)
-    maps = F.adaptive_avg_pool2d(maps, (rows, columns)) / known.clamp(min=1e-6)
-    maps = inpaint(*(F.pad(part, (pad_x, pad_x, pad_y, pad_y)) for part in (maps, known)))
-    colors, far = maps[:, :3], F.max_pool2d(1 / maps[:, 3:], 3, 1, 1) * SETBACK
+    padding = (pad_x, pad_x, pad_y, pad_y)
+
+    def continued(maps: Tensor, weights: Tensor) -> Tensor:
+        total, known = (
+            F.adaptive_avg_pool2d(part, (rows, columns)) for part in (maps.where(weights, 0), weights.float())
+        )
+        return inpaint(F.pad(total / known.clamp(min=1e-6), padding), F.pad(known, padding))
+
+    depth, valid = depth[:, None], valid[:, None] > 0
+    far = F.max_pool2d(1 / continued(1 / depth, valid), 2 * REACH + 1, 1, REACH)
+    is_background = depth > 0.8 * F.interpolate(
+        far[..., pad_y : pad_y + rows, pad_x : pad_x + columns], (height, width)
+    )
+    colors = continued(inputs.images, valid & is_background)
 
     grid = image_grid(rows + 2 * pad_y, columns + 2 * pad_x, depth.device)
-    grid[0] *= 1 + 2 * pad_x / columns
-    grid[1] *= 1 + 2 * pad_y / rows
-    points = cameras.positions[..., None] + cameras.rays(grid) * far.flatten(2)
-    sizes = far.flatten(1) * (1.6 / columns) / cameras.lenses[:, 0, :1]
+    extent = depth.new_tensor([1 + 2 * pad_x / columns, 1 + 2 * pad_y / rows, 1])[:, None]
+    grid = grid * extent
+    points = cameras.positions[..., None] + cameras.rays(grid) * SETBACK * far.flatten(2)
+    sizes = far.flatten(1) * (1.6 * SETBACK / columns) / cameras.lenses[:, 0, :1]
     points, sizes, colors = points.mT.reshape(-1, 3), sizes.flatten(), colors.flatten(2).mT.reshape(-1, 3)
-    keep = (known.flatten(1).amax(1) > 0).repeat_interleave(grid.shape[1]) & sizes.isfinite()
-    surfaces = F.adaptive_max_pool2d((depth * valid)[:, None], (rows, columns))
-    for view in range(count):
+    keep = sizes.isfinite() & (clearance(points.T, cameras.positions, inputs.depth_range[:, 0]) > LEAST_CLEARANCE)
+    for view in range(count):  # Whatever is in front of a view's own continuation could hide a real surface.
         projected = cameras[view].project((points - cameras.positions[view]).T)
-        where, inside = land(projected)
-        keep &= ~(inside & (projected[2] < sample(surfaces[view, None], where[None, None].nan_to_num()).flatten()))
+        where, inside = land(projected / extent)
+        keep &= ~(inside & (projected[2] < sample(far[view, None], where[None, None].nan_to_num()).flatten()))
     return points[keep], sizes[keep], colors[keep]
 
 

@@ -44,6 +44,7 @@ def _subject_distances(cameras: Cameras) -> Float[Tensor, " views"]:
     positions, axes = cameras.positions.double(), cameras.rotations[:, 2].double()
     positions = positions - positions.mean(0)
     spread = positions.norm(dim=1).max()
+    spread *= spread > 1e-5 * cameras.positions.abs().max()  # Any less is rounding.
     off_axis = torch.eye(3) - axes[:, :, None] * axes[:, None]
     if torch.linalg.eigvalsh(off_axis.mean(0).nan_to_num())[0] > 0.005:
         subject = torch.linalg.solve(off_axis.mean(0), (off_axis @ positions[..., None]).mean(0)[:, 0])
@@ -80,8 +81,10 @@ def triangulate_points(inputs: PosedImages) -> Float[Tensor, "points 3"]:
     points = [torch.zeros(0, 3)]
     for a, b in sorted(pairs):
         if a != b and min(len(rays[a]), len(rays[b])) >= 2:
-            distances, matches = torch.cdist(descriptors[a], descriptors[b]).topk(2, largest=False)
-            distinct = distances[:, 0] < 0.75 * distances[:, 1]
+            unlike = torch.cdist(descriptors[a], descriptors[b])
+            distances, matches = unlike.topk(2, largest=False)
+            mutual = distances[:, 0] == unlike.amin(0)[matches[:, 0]]
+            distinct = mutual & (distances[:, 0] < 0.7 * distances[:, 1])
             pixel = 2 / (width * float(cameras.lenses[a, 0, 0]))
             baseline = cameras.positions[b] - cameras.positions[a]
             points.append(

@@ -77,18 +77,25 @@ def land(projected: Float[Tensor, "*batch 3 n"]) -> tuple[Float[Tensor, "*batch 
 
 
 def reproject(
-    cameras: Cameras, depth: Float[Tensor, "height width"], others: Cameras
-) -> tuple[Float[Tensor, "others height width 2"], Float[Tensor, "others height width"], Tensor]:
-    """Where one view's pixels land in the others, their z there, and whether they are in sight."""
-    height, width = depth.shape
-    points = torch.cat([image_grid(height, width, depth.device), 1 / depth.reshape(1, -1)])
-    projected = cameras.transfer(others) @ points
-    where, inside = land(projected)
-    return (
-        where.view(-1, height, width, 2),
-        projected[:, 2].view(-1, height, width) * depth,
-        inside.view(-1, height, width),
-    )
+    cameras: Cameras, depth: Float[Tensor, "n height width"], others: Cameras
+) -> tuple[Float[Tensor, "n others height width 2"], Float[Tensor, "n others height width"], Tensor]:
+    """Where each view's pixels land in its own row of others, their z there, and whether they are in sight."""
+    count, height, width = depth.shape
+    grid = image_grid(height, width, depth.device).expand(count, -1, -1)
+    projected = cameras[:, None].transfer(others).flatten(1, 2) @ torch.cat([grid, 1 / depth.flatten(1)[:, None]], 1)
+    where, inside = land(projected.view(count, -1, 3, height * width))
+    shape = (count, -1, height, width)
+    return where.view(*shape, 2), projected[:, 2::3].view(shape) * depth[:, None], inside.view(shape)
+
+
+def clearance(
+    points: Float[Tensor, "*batch 3 n"], positions: Float[Tensor, "views 3"], near: Float[Tensor, " views"]
+) -> Float[Tensor, "*batch n"]:
+    """The distance to the closest camera in units of its near depth. Under 1 is where the photographer walked."""
+    centre = positions.mean(0)
+    points, positions = points - centre[:, None], positions - centre
+    squares = points.square().sum(-2, keepdim=True) - 2 * positions @ points + positions.square().sum(1, keepdim=True)
+    return (squares / near[:, None] ** 2).amin(-2).clamp(min=0).sqrt()
 
 
 def sample(maps: Float[Tensor, "n channels height width"], where: Tensor, mode: str = "bilinear") -> Tensor:

@@ -10,12 +10,11 @@ from torch import Tensor
 from rosplat_ns.options import LossConfig
 from rosplat_ns.prediction import Prediction
 from rosplat_ns.surface_sampling import surfels_of
-from splat_core.perceptual import lpips_distance
+from splat_core.perceptual import MIN_SIDE, lpips_distance
 from splat_core.render import Rendering, render
 from splat_core.view import View
 
 CPU_LPIPS_CROP = 96
-LEAST_LPIPS_SIZE = 16  # VGG halves the size four times.
 
 
 @dataclass(frozen=True)
@@ -57,13 +56,13 @@ def rosplat_loss(
         if mask is not None:
             color = color.where(mask[..., None], target.image)
         mse = (color - target.image).square().mean()
-        if config.lpips_weight == 0 or min(color.shape[:2]) < LEAST_LPIPS_SIZE:
+        if config.lpips_weight == 0 or min(color.shape[:2]) < MIN_SIDE:
             return mse, mse
         images = torch.stack([color, target.image])
         if mask is not None:
             images = images * mask[..., None]
         ours, truth = images if images.is_cuda else _crop(images, generator)
-        return mse + config.lpips_weight * lpips_distance(ours, truth.detach()).mean(), mse
+        return mse + config.lpips_weight * lpips_distance(ours, truth.detach()), mse
 
     rows = []
     with torch.autocast(prediction.surface.means.device.type, enabled=False):

@@ -19,9 +19,9 @@ class NormalizationConfig:
     tau: float = 0.5
     """The relative depth difference under which two views see one surface, in the paper and coverage modes
     (paper: τ = 0.5)."""
-    surface_tau: float = 0.03
+    surface_tau: float = 0.05
     """The same in the surface mode, where a loose test would drop surfaces that only one view sees."""
-    layers: int = 3
+    layers: int = 2
     """In the surface mode, how many views keep their Gaussians at each point of a surface. Fewer give smaller files."""
 
     def check(self) -> None:

@@ -63,6 +63,6 @@ def _read_others(cameras: Cameras, depth: Maps, values: Maps, tau: float, view: 
     """Batches of the other views' `values` at this view's pixels, 0 where they see another surface or none."""
     numbers = torch.arange(len(depth) - 1, device=depth.device)
     for others in (numbers + (numbers >= view)).split(OTHERS_AT_ONCE):
-        where, z, inside = reproject(cameras[view], depth[view], cameras[others])
+        (where,), (z,), (inside,) = reproject(cameras[view, None], depth[view, None], cameras[others[None]])
         theirs, found = sample(torch.stack([depth[others], values[others]], dim=1), where, "nearest").unbind(1)
         yield found * (inside & ((z - theirs).abs() < tau * theirs))

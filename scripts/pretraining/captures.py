@@ -7,7 +7,9 @@ import torch.nn.functional as F
 from jaxtyping import Float, UInt8
 from torch import Tensor
 
-from splat_core.scenes.random_scenes import Chance, random_scene, random_views
+from rosplat_ns.backbones.interface import PosedImages
+from rosplat_ns.inputs import pose_images
+from splat_core.scenes.random_scenes import Chance, develop, random_scene, random_views
 from splat_core.scenes.raycast import RayCaster
 from splat_core.view import View
 
@@ -29,12 +31,23 @@ class Shots:
         near, far = chance.scale(0.45, 1.0), chance.scale(1.3, 6)
         return limits * limits.new_tensor([[near * chance.scale(0.9, 1.1), far] for _ in self.views])
 
+    def as_inputs(self, chance: Chance) -> PosedImages:
+        """With the faults of real photos and estimated poses."""
+        photos, views = develop(chance, self.pixels / 255), [misjudged(chance, view) for view in self.views]
+        size = views[0].width, views[0].height
+        return pose_images(list(photos.permute(0, 2, 3, 1)), views, self.depth_range(chance), size)
 
-def random_shots(chance: Chance, count: int, width: int, height: int) -> Shots:
-    """Neighbouring views are from 2 to 40 degrees apart."""
-    step = chance.uniform(6, 40) if chance.random() < 0.5 else chance.scale(2, 20)
+
+def random_pass(chance: Chance, count: int, width: int, height: int) -> tuple[RayCaster, list[View]]:
+    """A scene and views of it, with neighbours from 2 to 36 degrees apart."""
+    step = chance.uniform(6, 36) if chance.random() < 0.5 else chance.scale(2, 20)
     views = random_views(chance, count, width, height, min(step * count, 360))
-    return Shots.of(RayCaster(random_scene(chance, views)), views)
+    return RayCaster(random_scene(chance, views)), views
+
+
+def select_views(inputs: PosedImages, chosen: Tensor | slice, device: torch.device) -> PosedImages:
+    parts = (inputs.images, inputs.world_to_camera, inputs.intrinsics, inputs.depth_range)
+    return PosedImages(*(part[chosen].to(device) for part in parts))
 
 
 def misjudged(chance: Chance, view: View) -> View:

@@ -1,7 +1,8 @@
 """The first stage: the depth network learns from the ray-caster's depth."""
 
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from functools import partial
 
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor
 from rosplat_ns.backbones.sweep.depth import PLANES, DepthNetwork, DepthOutput
 from rosplat_ns.backbones.sweep.rig import Rig
 from rosplat_ns.geometry import Cameras
-from scripts.pretraining.captures import Shots, misjudged, random_shots
+from scripts.pretraining.captures import Shots, misjudged, random_pass
 from scripts.pretraining.muon import Muon, learning_rate
 from scripts.pretraining.pool import ExamplePool
 from splat_core.scenes.random_scenes import Chance, develop
@@ -24,13 +25,15 @@ STAGE_WEIGHTS = (0.3, 0.4, 0.6, 1.0)
 
 @dataclass(frozen=True)
 class DepthStage:
-    seconds: float = 270
+    seconds: float = 250
     """0 skips the stage."""
-    scenes_per_step: int = 3
+    scenes_per_step: int = 2
     width: int = 256
     height: int = 192
-    rate: float = 3e-3
+    rate: float = 1.5e-3
     first_seed: int = 1_000_000
+    cuda_graph: bool = True
+    """On CUDA, record the step once and replay it, which saves launching thousands of small kernels."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Example:
 
 def make_example(stage: DepthStage, seed: int) -> Example:
     chance = Chance(seed)
-    shots = random_shots(chance, VIEWS, stage.width, stage.height)
+    shots = Shots.of(*random_pass(chance, VIEWS, stage.width, stage.height))
     rigs = []
     for grouping in GROUPINGS:
         cameras = Cameras.of_views([misjudged(chance, view) for view in shots.views])
@@ -57,16 +60,25 @@ def make_example(stage: DepthStage, seed: int) -> Example:
 def train_depth(network: DepthNetwork, stage: DepthStage, workers: int, device: torch.device) -> None:
     pool = ExamplePool(partial(make_example, stage), stage.first_seed, workers, capacity=4000)
     optimizer, chance = Muon(network), Chance(stage.first_seed)
-    start, step, errors = time.monotonic(), 0, []
-    while (progress := (time.monotonic() - start) / stage.seconds) < 1:
-        images, nearness, rig = _batch([pool.draw() for _ in range(stage.scenes_per_step)], chance, device)
-        with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
+
+    def learn(images: Tensor, nearness: Tensor, *rig_fields: Tensor) -> Tensor:
+        rig = Rig(*rig_fields)
+        with torch.autocast(device.type, torch.bfloat16, cache_enabled=False):
             output = network(images, torch.ones_like(nearness), rig)
         loss, wrong = depth_loss(output, nearness, rig)
-        optimizer.step(loss, learning_rate(stage.rate, step, progress))
+        optimizer.step(loss)
+        return wrong
+
+    def draw() -> list[Tensor]:
+        return _batch([pool.draw() for _ in range(stage.scenes_per_step)], chance, device)
+
+    run = _recorded(learn, draw()) if stage.cuda_graph and device.type == "cuda" else learn
+    start, step, errors = time.monotonic(), 0, []
+    while (progress := (time.monotonic() - start) / stage.seconds) < 1:
+        optimizer.rate.fill_(learning_rate(stage.rate, step, progress))
+        errors.append(run(*draw()))
         step += 1
-        errors.append(wrong)
-        if step % max(10, step // 1000 * 500 or 100) == 0:
+        if step % 250 == 0:
             shares = ", ".join(f"{share:.1%}" for share in torch.stack(errors).mean(0).tolist())
             print(
                 f"depth {progress:.0%}: step {step}, {pool.made} scenes, over 2% wrong by stage: {shares}", flush=True
@@ -76,21 +88,42 @@ def train_depth(network: DepthNetwork, stage: DepthStage, workers: int, device: 
     print(f"depth: {step} steps on {pool.made} scenes", flush=True)
 
 
-def _batch(examples: list[Example], chance: Chance, device: torch.device) -> tuple[Tensor, Tensor, Rig]:
+def _recorded(function: Callable[..., Tensor], inputs: list[Tensor]) -> Callable[..., Tensor]:
+    warm_up = torch.cuda.Stream()
+    warm_up.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(warm_up):
+        for _ in range(3):
+            function(*inputs)
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        output = function(*inputs)
+
+    def replay(*fresh: Tensor) -> Tensor:
+        for recorded, values in zip(inputs, fresh, strict=True):
+            recorded.copy_(values)
+        graph.replay()
+        return output.clone()
+
+    return replay
+
+
+def _batch(examples: list[Example], chance: Chance, device: torch.device) -> list[Tensor]:
+    """Images, true nearness, and the fields of a `Rig`."""
+
+    def send(values: Tensor) -> Tensor:
+        return values.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else values
+
     rigs, nears = zip(*(chance.choice(example.rigs) for example in examples), strict=True)
-    photos = [example.shots.pixels.to(device) for example in examples]
-    depth = torch.cat([example.shots.depth.to(device) for example in examples])
-    rig, near = Rig.cat(rigs), torch.cat(nears).to(device)
-    mirror = chance.random() < 0.5
-    if mirror:
+    photos = [send(example.shots.pixels).roll(chance.randrange(3), 1) / 255 for example in examples]
+    images = torch.cat([develop(chance, one ** chance.scale(0.6, 1.2)) for one in photos])
+    depth = torch.cat([send(example.shots.depth) for example in examples])
+    rig, nearness = Rig.cat(rigs), (send(torch.cat(nears))[:, None, None] / depth)[:, None]
+    if chance.random() < 0.5:
         signs = torch.tensor([-1.0, 1, 1, 1])
         rig = replace(rig, transfers=rig.transfers * signs * signs[:3, None])
-    rig = rig.to(device)
-    images = torch.cat(
-        [develop(chance, (one.roll(chance.randrange(3), 1) / 255) ** chance.scale(0.6, 1.2)) for one in photos]
-    )
-    nearness = (near[:, None, None] / depth)[:, None]
-    return (images.flip(-1), nearness.flip(-1), rig) if mirror else (images, nearness, rig)
+        images, nearness = images.flip(-1), nearness.flip(-1)
+    return [images, nearness, *(send(getattr(rig, field.name)) for field in fields(Rig))]
 
 
 def depth_loss(output: DepthOutput, nearness: Float[Tensor, "views 1 height width"], rig: Rig) -> tuple[Tensor, Tensor]:
@@ -100,7 +133,7 @@ def depth_loss(output: DepthOutput, nearness: Float[Tensor, "views 1 height widt
     place = F.pixel_unshuffle(((nearness - farthest) / (1 - farthest)).clamp(0, 0.9999)[..., 1::2, 1::2], 4) * (
         PLANES - 1
     )
-    log_chances = output.plane_logits.log_softmax(1)
+    log_chances = torch.stack([logits.log_softmax(1) for logits in output.plane_logits]).sum(0)
     loss = -0.3 * log_chances.gather(1, place.long()).lerp(log_chances.gather(1, place.long() + 1), place.frac()).mean()
     wrong = []
     for weight, estimate in zip(STAGE_WEIGHTS, output.estimates, strict=True):

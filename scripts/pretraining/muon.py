@@ -6,8 +6,8 @@ torch's own takes no convolutions and levels one matrix at a time; launching tho
 import torch
 from torch import Tensor, nn
 
-MOMENTUM = 0.92
-WEIGHT_DECAY = 0.03
+MOMENTUM = 0.9
+WEIGHT_DECAY = 0.12
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
 
@@ -19,7 +19,9 @@ class Muon:
         hidden = {id(p) for p in self._parameters if p.ndim > 2 and min(p.shape[:2]) >= 6 and p.any()}
         self._matrices = [p for p in self._parameters if id(p) in hidden]
         others = [p for p in self._parameters if id(p) not in hidden]
-        self._adam = torch.optim.Adam(others, betas=(0.9, 0.98), fused=True)
+        self.rate = others[0].new_zeros(())
+        """The learning rate. Fill it before each step."""
+        self._adam = torch.optim.Adam(others, self.rate, betas=(0.9, 0.98), capturable=self.rate.is_cuda)
         # Zero padding changes no singular value, so all the matrices go through as one batch.
         shapes = [(len(p), p[0].numel()) for p in self._matrices]
         self._batch = others[0].new_zeros(len(shapes), *map(max, zip(*shapes, strict=True)))
@@ -30,28 +32,29 @@ class Muon:
         self._momentum = torch.zeros_like(self._batch)
         self._adam_sized = self._batch.new_tensor([0.2 * max(shape) ** 0.5 for shape in shapes])[:, None, None]
 
-    def step(self, loss: Tensor, rate: float) -> None:
-        """Skips the step if its gradient is not finite."""
+    def step(self, loss: Tensor) -> None:
+        """Never waits for the device, so that a CUDA graph can record it."""
         loss.backward()
         with torch.no_grad():
-            if nn.utils.clip_grad_norm_(self._parameters, 1.0).isfinite():
-                self._adam.param_groups[0]["lr"] = rate
-                self._adam.step()
-                self._step_matrices(rate)
+            for parameter in self._parameters:
+                if parameter.grad is not None:
+                    parameter.grad.nan_to_num_(0, 0, 0)
+            nn.utils.clip_grad_norm_(self._parameters, 1.0)
+            self._adam.step()
+            self._step_matrices()
         for parameter in self._parameters:
             parameter.grad = None
 
-    def _step_matrices(self, rate: float) -> None:
-        for slot, matrix in zip(self._slots, self._matrices, strict=True):
-            slot.copy_(0 if matrix.grad is None else matrix.grad)
+    def _step_matrices(self) -> None:
+        torch._foreach_copy_(self._slots, [matrix.grad for matrix in self._matrices])
         update = self._batch.lerp(self._momentum.lerp_(self._batch, 1 - MOMENTUM), MOMENTUM)
         update = (update / (update.norm(dim=(1, 2), keepdim=True) + 1e-12)).bfloat16()
         a, b, c = NEWTON_SCHULZ
         for _ in range(5):
             gram = update @ update.mT
             update = torch.baddbmm(update, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), update, beta=a)
-        self._batch.copy_(update * (rate * self._adam_sized))
-        torch._foreach_mul_(self._matrices, 1 - rate * WEIGHT_DECAY)
+        self._batch.copy_(update * (self.rate * self._adam_sized))
+        torch._foreach_mul_(self._matrices, 1 - self.rate * WEIGHT_DECAY)
         torch._foreach_sub_(self._matrices, self._slots)
 
 

@@ -91,6 +91,8 @@ def random_scene(chance: Chance, views: list[View], device: torch.device | str =
             solid(Shape.BALL, chance.around(bush, 0.35), (leaf, leaf / 4, 0.01), chance.around((0, 0, 0), 1.5), texture)
             for _ in range(30)
         ]
+    crowding = chance.uniform(0.15, 1.0)
+    loose = loose[:1] + [one for one in loose[1:] if chance.random() < crowding]
     clear = [one for one in loose if all(math.dist(one.centre, c) > math.hypot(*one.half_size) + 0.6 for c in cameras)]
 
     painter = Painter(TEXTURE_SIZE, chance.getrandbits(32), device)
@@ -103,7 +105,7 @@ def random_scene(chance: Chance, views: list[View], device: torch.device | str =
 
 
 def develop(chance: Chance, photos: Float[Tensor, "n 3 height width"]) -> Float[Tensor, "n 3 height width"]:
-    """What a real camera adds to one capture: drifting exposure and white balance, vignetting, blur and noise."""
+    """What real photos add: drifting exposure and white balance, sheen, vignetting, blur and noise."""
     generator = torch.Generator(photos.device).manual_seed(chance.getrandbits(32))
 
     def normal(*shape: int) -> Tensor:
@@ -114,15 +116,16 @@ def develop(chance: Chance, photos: Float[Tensor, "n 3 height width"]) -> Float[
     gain = torch.exp(drift * (normal(count, 1, 1, 1) + 0.25 * normal(count, 3, 1, 1)))
     x, y = (torch.linspace(-1, 1, size, device=photos.device) for size in (width, height))
     vignette = 1 - chance.scale(0.005, 0.1) * (x.square() + y.square()[:, None])
+    sheen = 1 + chance.scale(0.003, 0.06) * F.interpolate(normal(count, 1, 4, 5), (height, width), mode="bilinear")
     blurred = F.avg_pool2d(photos, 3, stride=1, padding=1, count_include_pad=False)
     softened = photos.lerp(blurred, (chance.scale(0.05, 0.5) * normal(count, 1, 1, 1)).clamp(-0.3, 1))
-    return (softened * gain * vignette + chance.scale(0.001, 0.015) * normal(*photos.shape)).clamp(0, 1)
+    return (softened * gain * sheen * vignette + chance.scale(0.001, 0.015) * normal(*photos.shape)).clamp(0, 1)
 
 
 def _random_texture(chance: Chance, paint: Painter, hue: float) -> Texture:
     """From plain paint to busy patterns. A scene's colours lean to one hue, as those of real rooms do."""
     base = colorsys.hsv_to_rgb(chance.gauss(hue, 0.2) % 1, 0.8 * chance.random() ** 2, chance.uniform(0.2, 0.95))
-    contrast = chance.scale(0.03, 0.4) if chance.random() < 0.8 else 0.005
+    contrast = chance.scale(0.05, 0.35) if chance.random() < 0.87 else 0.008
     shades = [chance.gauss(0, contrast) for _ in range(5)]
     palette = [chance.around([value + shade for value in base], contrast / 4) for shade in shades]
     kind = chance.random()
@@ -138,4 +141,5 @@ def _random_texture(chance: Chance, paint: Painter, hue: float) -> Texture:
     else:
         counts = sorted(round(chance.scale(1, 40)) for _ in range(chance.randint(2, 6)))
         texture = paint.flakes(palette, counts, chance.scale(0.002, 0.04))
+    texture = paint.grain(texture, contrast * chance.scale(0.15, 1.0), falloff=1.6)
     return paint.grain(texture, contrast * chance.scale(0.1, 0.8), chance.uniform(0.4, 1.3))

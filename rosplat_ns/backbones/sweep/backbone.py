@@ -1,60 +1,71 @@
 """The `sweep` backbone: depth by plane sweep, then a flat Gaussian on each pixel's footprint."""
 
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from rosplat_ns.backbones.interface import Backbone, PixelGaussians, PosedImages
-from rosplat_ns.backbones.sweep.depth import COARSEST_STRIDE, DepthNetwork
-from rosplat_ns.backbones.sweep.layers import conv
+from rosplat_ns.backbones.sweep.depth import COARSEST_STRIDE, DepthNetwork, in_chunks
+from rosplat_ns.backbones.sweep.head import Head
 from rosplat_ns.backbones.sweep.rig import Rig
-from rosplat_ns.backbones.sweep.shapes import footprints
-from rosplat_ns.geometry import Cameras, image_grid
+from rosplat_ns.backbones.sweep.witnesses import choose_witnesses, hear_witnesses, statements
+from rosplat_ns.covisibility import sightings
+from rosplat_ns.geometry import Cameras
 from rosplat_ns.inpaint import inpaint
-from splat_core.gaussians import Gaussians, rgb_to_sh
+from splat_core.gaussians import Gaussians
+
+
+@dataclass(frozen=True)
+class Geometry:
+    cameras: Cameras
+    near: Float[Tensor, " views"]
+    images: Float[Tensor, "views 3 height width"]
+    """With masked areas filled from their surroundings."""
+    depth: Float[Tensor, "views 1 height width"]
+    confidence: Float[Tensor, "views 1 height width"]
+    """0 where masked."""
+    witnesses: Int[Tensor, "views witnesses"]
 
 
 class SweepBackbone(Backbone):
+    """Takes any size. As constructed it is untrained, and works by geometry alone."""
+
+    sh_degree = 1
+
     def __init__(self) -> None:
         super().__init__()
         self.depth = DepthNetwork()
-        self.head = conv(3, 3, gain=0)
-
-    def estimate_depth(self, inputs: PosedImages) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        height, width = inputs.images.shape[-2:]
-        padding = (0, -width % COARSEST_STRIDE, 0, -height % COARSEST_STRIDE)
-        valid = torch.ones_like(inputs.images[:, :1]) if inputs.masks is None else inputs.masks[:, None].float()
-        images = inputs.images if inputs.masks is None else inpaint(inputs.images, valid)
-        padded = PosedImages(
-            F.pad(images, padding, mode="replicate"), inputs.world_to_camera, inputs.intrinsics, inputs.depth_range
-        )
-        with torch.autocast(images.device.type, enabled=False):
-            rig = Rig.of(Cameras.of(padded), inputs.depth_range, padded.images.shape[-1])
-        estimate = self.depth(padded.images, F.pad(valid, padding), rig).estimates[-1][..., :height, :width]
-        return images, valid, inputs.depth_range[:, :1, None] / estimate[:, 0], estimate[:, 1]
+        self.head = Head()
 
     def forward(self, inputs: PosedImages) -> PixelGaussians:
-        images, valid, depth, confidence = self.estimate_depth(inputs)
-        size, opacity, auxiliary = self.head(images).float().split(1, dim=1)
-        with torch.autocast(images.device.type, enabled=False):
+        return self.place_gaussians(self.find_geometry(inputs))
+
+    def find_geometry(self, inputs: PosedImages) -> Geometry:
+        height, width = inputs.images.shape[-2:]
+        padding = (0, -width % COARSEST_STRIDE, 0, -height % COARSEST_STRIDE)
+        with torch.autocast(inputs.images.device.type, enabled=False):
+            valid = torch.ones_like(inputs.images[:, :1]) if inputs.masks is None else inputs.masks[:, None].float()
+            images = inputs.images if inputs.masks is None else inpaint(inputs.images, valid)
+            padded = replace(inputs, images=F.pad(images, padding, mode="replicate"))
+            rig = Rig.of(Cameras.of(padded), inputs.depth_range, padded.images.shape[-1])
             cameras = Cameras.of(inputs)
-            quats, sides = footprints(cameras, depth)
-            means = (
-                cameras.positions[..., None]
-                + cameras.rays(image_grid(*depth.shape[1:], depth.device)) * depth.flatten(1)[:, None]
-            )
-        scales = 0.65 * size.exp() * torch.cat([sides, 0.2 * sides[:, 1:]], dim=1) * depth.detach()[:, None]
+            witnesses = choose_witnesses(sightings(cameras, inputs.depth_range))
+        estimate = self.depth(padded.images, F.pad(valid, padding), rig).estimates[-1][..., :height, :width]
+        depth = inputs.depth_range[:, :1, None, None] / estimate[:, :1]
+        return Geometry(cameras, inputs.depth_range[:, 0], images, depth, estimate[:, 1:] * valid, witnesses)
 
-        def rows(maps: Tensor) -> Tensor:
-            return maps.flatten(2).mT.flatten(0, 1)
+    def place_gaussians(self, geometry: Geometry) -> PixelGaussians:
+        cameras, images, depth, confidence = geometry.cameras, geometry.images, geometry.depth, geometry.confidence
+        maps = statements(images, depth.detach(), confidence.detach())
 
-        gaussians = Gaussians(
-            rows(means), rows(quats), rows(scales), (opacity + 2).sigmoid().flatten(), rgb_to_sh(rows(images))[:, None]
-        )
-        return PixelGaussians(gaussians, depth, gaussians.scales, (auxiliary + 2).sigmoid().flatten())
+        def place(views: slice) -> list[Tensor]:
+            with torch.autocast(images.device.type, enabled=False):
+                heard = hear_witnesses(cameras, geometry.near, maps, views, geometry.witnesses[views])
+            return self.head(cameras[views], images[views], depth[views], confidence[views], heard)
 
-
-def load_sweep(path: Path | None = None) -> SweepBackbone:
-    return SweepBackbone()
+        means, quats, scales, opacities, auxiliary, colors = in_chunks(place, images)
+        gaussians = Gaussians(means, quats, scales, opacities[:, 0], colors.unflatten(1, (-1, 3)))
+        return PixelGaussians(gaussians, depth[:, 0], scales, auxiliary[:, 0])

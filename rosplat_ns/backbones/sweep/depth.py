@@ -1,4 +1,4 @@
-"""Coarse-to-fine depth: a sweep of the whole range at 1/8 size, then local searches at 1/4 and 1/2."""
+"""Coarse-to-fine depth: two sweeps of the whole range at 1/8 size, then local searches at 1/4 and 1/2."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -25,7 +25,8 @@ Estimate = Float[Tensor, "views 2 height width"]
 class DepthOutput:
     estimates: list[Estimate]
     """After each stage. The last is at full size."""
-    plane_logits: Float[Tensor, "views planes height/8 width/8"]
+    plane_logits: list[Float[Tensor, "views planes rows columns"]]
+    """Of each sweep."""
 
 
 def in_chunks(function: Callable[[slice], Sequence[Tensor]], images: Tensor) -> list[Tensor]:
@@ -62,12 +63,15 @@ def local_detail(images: Float[Tensor, "n 3 height width"]) -> Float[Tensor, "n 
 
 
 class Sweep(nn.Module):
-    """Planes evenly spaced in nearness, cleaned by a 3D network."""
+    """Planes evenly spaced in nearness, cleaned by a 3D network.
+
+    Given the estimates of an earlier sweep, it also knows what hides each pixel and where the partners put surfaces.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.match = Matcher()
-        self.from_cues = conv(CUES + 1, 16, kernel=1, gain=2, dims=3)
+        self.from_cues = conv(CUES + 2, 16, kernel=1, gain=2, dims=3)
         self.from_context = conv(64, 16, kernel=1, gain=0.3)
         self.network = UNet((16, 32, 48, 48), dims=3)
         self.to_logits = conv(16, 1, kernel=1, gain=0, dims=3)
@@ -75,25 +79,33 @@ class Sweep(nn.Module):
         self.to_hidden = nn.Sequential(conv(64 + 16 + 2, 48), Residual(48))
         self.enlarge = Enlarge(48)
 
-    def forward(self, level: Level, rig: Rig, views: slice) -> tuple[Estimate, Tensor, Tensor]:
-        context = level.context[views]
-        shares = torch.linspace(0, 1, PLANES, device=context.device)[:, None, None]
+    def forward(self, level: Level, rig: Rig, views: slice, estimates: Estimate) -> tuple[Estimate, Tensor, Tensor]:
+        """The new estimate, each plane's logit, and a summary for `hand_on`."""
+        estimates = estimates.detach()
+        nearness, confidence = estimates[views].split(1, dim=1)
+        shares = torch.linspace(0, 1, PLANES, device=nearness.device)[:, None, None]
         farthest = rig.farthest[views, None, None, None]
-        planes = (farthest + (1 - farthest) * shares).expand(-1, -1, *context.shape[-2:])
-        cues, cost = self.match(level, rig, views, planes)
-        volume = self.from_cues(channels_last(torch.cat([cues, planes[:, None]], dim=1)))
-        volume = self.network(volume + self.from_context(context)[:, :, None])
-        logits = self.to_logits(volume)[:, 0].float() - self.log_sharpness.exp() * box_blur(box_blur(cost, 1), 1)
+        planes = (farthest + (1 - farthest) * shares).expand(-1, -1, *nearness.shape[-2:])
+        cues, cost = self.match(level, rig, views, torch.cat([nearness, planes], dim=1), estimates)
+        earlier = confidence * (16 * (planes - nearness)).tanh()
+        volume = self.from_cues(channels_last(torch.cat([cues[:, :, 1:], planes[:, None], earlier[:, None]], dim=1)))
+        volume = self.network(volume + self.from_context(level.context[views])[:, :, None])
+        cost = box_blur(box_blur(cost[:, 1:], 1), 1)
+        logits = self.to_logits(volume)[:, 0].float() - self.log_sharpness.exp() * cost
 
         # The mean of two peaks would be in empty space, so only the planes around the best one count.
         chances = logits.softmax(1)
-        near_best = chances * ((shares - shares.flatten()[logits.argmax(1, keepdim=True)]).abs() < 4.5 / PLANES)
+        near_best = chances * ((shares - logits.argmax(1, keepdim=True) / (PLANES - 1)).abs() < 4.5 / PLANES)
         confidence = near_best.sum(1, keepdim=True)
         estimate = torch.cat([(near_best * planes).sum(1, keepdim=True) / confidence, confidence], dim=1)
-        summary = (volume * chances.detach()[:, None].to(volume.dtype)).sum(2)
-        shape = torch.cat([relief(estimate[:, :1].detach(), 8 * rig.pixel[views, None, None, None]), confidence], dim=1)
-        hidden = self.to_hidden(channels_last(torch.cat([context, summary, shape], dim=1)))
-        return self.enlarge(estimate, hidden), F.interpolate(hidden, scale_factor=2), logits
+        return estimate, logits, (volume * chances.detach()[:, None].to(volume.dtype)).sum(2)
+
+    def hand_on(self, context: Tensor, pixel: Tensor, estimate: Estimate, summary: Tensor) -> tuple[Estimate, Tensor]:
+        """The estimate and a hidden state at twice the size."""
+        nearness, confidence = estimate.detach().split(1, dim=1)
+        shape = relief(nearness, COARSEST_STRIDE * pixel[:, None, None, None])
+        hidden = self.to_hidden(channels_last(torch.cat([context, summary, shape, confidence], dim=1)))
+        return self.enlarge(estimate, hidden), F.interpolate(hidden, scale_factor=2)
 
 
 def relief(nearness: Tensor, step: Tensor, radius: int = 1) -> Tensor:
@@ -159,11 +171,14 @@ class DepthNetwork(nn.Module):
     def forward(
         self, images: Float[Tensor, "views 3 height width"], valid: Float[Tensor, "views 1 height width"], rig: Rig
     ) -> DepthOutput:
-        """Sizes must be multiples of `COARSEST_STRIDE`. All views finish a stage before the next, which reads them all."""
+        """Sizes are multiples of `COARSEST_STRIDE`. Each stage reads every view's estimate from the one before."""
         maps = in_chunks(lambda views: self.encoder(images[views]), images)
         half, quarter, eighth = (Level.of(2 << n, maps[2 * n], maps[2 * n + 1], images, valid) for n in range(3))
         del maps
-        coarse, hidden, logits = in_chunks(lambda views: self.sweep(eighth, rig, views), images)
+        unknown = torch.cat([torch.ones_like(eighth.valid), torch.zeros_like(eighth.valid)], dim=1)
+        rough, first_logits, _ = in_chunks(lambda views: self.sweep(eighth, rig, views, unknown), images)
+        rough, logits, summary = in_chunks(lambda views: self.sweep(eighth, rig, views, rough), images)
+        coarse, hidden = self.sweep.hand_on(eighth.context, rig.pixel, rough, summary)
         first, hidden = in_chunks(lambda views: self.search_quarter(quarter, rig, views, coarse, hidden[views]), images)
 
         def search_quarter_again(views: slice) -> tuple[Estimate, Tensor]:
@@ -175,4 +190,4 @@ class DepthNetwork(nn.Module):
             return (self.enlarge_half(estimate, state),)
 
         second, hidden = in_chunks(search_quarter_again, images)
-        return DepthOutput([coarse, first, second, *in_chunks(search_half, images)], logits)
+        return DepthOutput([coarse, first, second, *in_chunks(search_half, images)], [first_logits, logits])

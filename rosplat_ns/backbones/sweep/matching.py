@@ -41,18 +41,19 @@ class Level:
 class Matcher(nn.Module):
     """Averages the partners' evidence, with a learned weight for each partner, pixel and hypothesis."""
 
-    def __init__(self, hidden: int = 8) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.from_cues = nn.Parameter(torch.randn(hidden, CUES - 1) * 0.4)
-        self.from_pair = nn.Linear(3, hidden)
-        self.to_weight = nn.Parameter(torch.zeros(1, hidden))
+        last = nn.Linear(16, CUES)
+        nn.init.zeros_(last.weight)
+        nn.init.zeros_(last.bias)
+        self.gate = nn.Sequential(nn.Linear(3, 16), nn.ReLU(), last)
 
     def forward(
-        self, level: Level, rig: Rig, views: slice, hypotheses: Float[Tensor, "n k h w"], estimate: Tensor | None = None
+        self, level: Level, rig: Rig, views: slice, hypotheses: Float[Tensor, "n k h w"], estimate: Tensor
     ) -> tuple[Float[Tensor, "n cues k h w"], Float[Tensor, "n k h w"]]:
         """Cues for a network, and a plain photometric cost.
 
-        `estimate` holds every view's current nearness and confidence. The first hypothesis is then the current one.
+        `estimate` holds every view's current nearness and confidence. The first hypothesis is the current one.
         """
         count, depths, height, width = hypotheses.shape
         partners = rig.partners[views].flatten()
@@ -64,30 +65,23 @@ class Matcher(nn.Module):
             projected = torch.addcmul(at_infinity[:, :, :, None], shift[..., None], nearness)
             where, inside = land(projected.flatten(3))
             where = where.view(len(partners), depths, -1, 2)
-            maps = [level.valid, level.colors] + ([] if estimate is None else [estimate])
+            maps = (level.valid, level.colors, estimate)
             theirs = sample(torch.cat([one[partners] for one in maps], dim=1), where).view(pairs)
             usable = theirs[:, :, :1] * inside.view(pairs) * rig.usable[views][..., None, None, None]
             difference = (theirs[:, :, 1:5] - level.colors[views].view(count, 1, 4, 1, -1)).abs_()
             color_cost = (difference[:, :, :3].sum(2, keepdim=True) * 3).clamp_(max=1.5)
             contrast_cost = difference[:, :, 3:].clamp(max=2) * 0.7
-            if estimate is None:
-                agrees = hidden_by = torch.zeros_like(usable)
-            else:
-                tolerance = (rig.pixel[partners] * level.stride).view(count, -1, 1, 1, 1)
-                gap = (theirs[:, :, 5:6] - nearness / projected[:, :, 2:].clamp(min=1e-6)) / tolerance
-                agrees, hidden_by = theirs[:, :, 6:] / (1 + gap.square()), theirs[:, :, 6:] * gap / (gap.abs() + 2)
+            tolerance = (rig.pixel[partners] * level.stride).view(count, -1, 1, 1, 1)
+            gap = (theirs[:, :, 5:6] - nearness / projected[:, :, 2:].clamp(min=1e-6)) / tolerance
+            agrees, hidden_by = theirs[:, :, 6:] / (1 + gap.square()), theirs[:, :, 6:] * gap / (gap.abs() + 2)
             unoccluded = 1 - 3 * hidden_by[:, :, :, :1].clamp(min=0)
 
-        products = sample(level.descriptors[partners], where).view(pairs)
+        products = sample(level.descriptors.index_select(0, partners), where).view(pairs)
         products = products * level.descriptors[views].view(count, 1, -1, 1, height * width)
         similarity = products.unflatten(2, (GROUPS, -1)).sum(3)
         cues = torch.cat([similarity, color_cost, contrast_cost, agrees, hidden_by], dim=2)
-        flat = cues.flatten(3).flatten(0, 1)
-        bias = self.from_pair(rig.pair_cues[views]).flatten(0, 1)[..., None]
-        hidden = torch.baddbmm(bias, self.from_cues.expand(len(flat), -1, -1), flat).relu_()
-        weight = (
-            torch.bmm(self.to_weight.expand(len(flat), -1, -1), hidden).view(pairs) + unoccluded
-        ).sigmoid() * usable
+        gate = self.gate(rig.pair_cues[views]).float()[..., None, None]
+        weight = ((cues * gate[:, :, 1:]).sum(2, keepdim=True) + gate[:, :, :1] + unoccluded).sigmoid() * usable
         total = weight.sum(1)
         mean = (cues * weight).sum(1) / (total + 0.05)
         evidence = total / (total + 0.05)

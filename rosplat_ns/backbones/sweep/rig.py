@@ -58,6 +58,3 @@ class Rig:
         starts = [sum(len(rig.partners) for rig in rigs[:number]) for number in range(len(rigs))]
         partners = torch.cat([rig.partners + start for rig, start in zip(rigs, starts, strict=True)])
         return Rig(partners, *(torch.cat([getattr(rig, field.name) for rig in rigs]) for field in fields(Rig)[1:]))
-
-    def to(self, device: torch.device) -> Rig:
-        return Rig(*(getattr(self, field.name).to(device, non_blocking=True) for field in fields(Rig)))

@@ -1,0 +1,57 @@
+"""What both RoSplat benchmarks measure in a render."""
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor
+
+from rosplat_ns.prediction import Prediction
+from splat_core.metrics import psnr, ssim
+from splat_core.render import render
+from splat_core.view import View
+
+OPAQUE = 0.9
+
+
+@torch.no_grad()
+def measure(prediction: Prediction, view: View, truth: Float[Tensor, "h w 3"]) -> tuple[dict[str, float], Tensor]:
+    """The scores and the render. `view` is at the inputs' size, and `truth` is that or a whole multiple.
+
+    Brightness and holes leave the backdrop out. Brightness is the render's over the truth's, where accumulation is
+    over a half. A hole is a pixel with accumulation of 0.9 or more at the inputs' size, and less at the truth's.
+    """
+    height, width = truth.shape[:2]
+    large = view.resized(width, height)
+    surface = render(prediction.surface, large)
+    color = (render(prediction.gaussians, large) if len(prediction.backdrop) else surface).color.clamp(0, 1)
+    covered = surface.alpha[..., 0] > 0.5
+    scores = {
+        "psnr": psnr(color, truth),
+        "ssim": ssim(color, truth),
+        "brightness": surface.color.clamp(0, 1)[covered].mean() / truth[covered].mean(),
+        "gaussians": torch.tensor(len(prediction.surface)),
+    }
+    if width > view.width:
+
+        def enlarge(image: Tensor, mode: str) -> Tensor:
+            return F.interpolate(image.permute(2, 0, 1)[None], (height, width), mode=mode)[0].permute(1, 2, 0)
+
+        solid = enlarge(render(prediction.surface, view).alpha, "nearest") >= OPAQUE
+        scores["holes_percent"] = 100 * (solid & (surface.alpha < OPAQUE)).float().mean()
+        scores["psnr_enlarged"] = psnr(enlarge(render(prediction.gaussians, view).color, "bicubic").clamp(0, 1), truth)
+    return {name: float(value) for name, value in scores.items()}, color
+
+
+def mean_scores(rows: list[dict[str, float]]) -> dict[str, float]:
+    return {name: sum(row[name] for row in rows) / len(rows) for name in rows[0]}
+
+
+def markdown_table(rows: list[dict]) -> str:
+    def cell(name: str, value: object) -> str:
+        if not isinstance(value, float):
+            return str(value)
+        return f"{value:.{ {'gaussians': 0, 'ssim': 3, 'lpips': 3, 'brightness': 3}.get(name, 2) }f}"
+
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    lines = [names, ["---"] * len(names), *([cell(name, row.get(name, "")) for name in names] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
