@@ -12,7 +12,7 @@ from rosplat_ns.pipeline import RoSplatPipelineConfig
 from splat_core.host.optimizers import DecayConfig
 from splat_core.host.trainer import SplatTrainer, SplatTrainerConfig
 
-LARGE_BACKBONE_CPU_STEPS = 6
+LARGE_BACKBONE_CPU_STEPS = 4
 
 
 @dataclass
@@ -34,7 +34,7 @@ class OneCycleConfig(DecayConfig):
 
 @dataclass
 class RoSplatTrainerConfig(SplatTrainerConfig):
-    default_steps: ClassVar[dict[str, int]] = {"cuda": 3_000, "cpu": 60}
+    default_steps: ClassVar[dict[str, int]] = {"cuda": 3_000, "cpu": 30}
 
     _target: type = field(default_factory=lambda: RoSplatTrainer)
     pipeline: RoSplatPipelineConfig = field(default_factory=RoSplatPipelineConfig)

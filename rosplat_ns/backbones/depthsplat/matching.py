@@ -52,7 +52,7 @@ def cost_volume(
         v, u = torch.meshgrid(*(torch.arange(side, device=device) / side for side in (height, width)), indexing="ij")
         projections = neighbours.projections[view]
         at_infinity = projections[..., :3] @ torch.stack([u, v, torch.ones_like(u)]).flatten(1)
-        candidates = inverse_depths.flatten(1).T
+        candidates = inverse_depths.flatten(1).T.nan_to_num(1.0)  # An overflow in half precision must not index.
         step = max(1, (CUDA_SAMPLES if features.is_cuda else CPU_SAMPLES) // (channels * len(inverse_depths)))
         costs = []
         for start in range(0, height * width, step):

@@ -88,7 +88,7 @@ def test_training_moves_the_scene_and_never_sees_a_held_out_photo(capture, untra
     torch.testing.assert_close(trained.state_dict(), saved(config, BACKBONE))
 
 
-@pytest.mark.parametrize(("backbone", "rate", "kept"), [(FLAT, 0.01, "trained"), ("", 30, "starting")])
+@pytest.mark.parametrize(("backbone", "rate", "kept"), [(FLAT, 0.01, "trained"), ("", 0.1, "starting")])
 def test_only_helpful_training_is_kept(capture, tmp_path, capsys, backbone, rate, kept):
     config = configure(capture, tmp_path, 4, backbone)
     config.optimizers["backbone"]["optimizer"].lr = rate
