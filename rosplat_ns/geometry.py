@@ -102,6 +102,13 @@ def sample(maps: Float[Tensor, "n channels height width"], where: Tensor, mode: 
     return F.grid_sample(maps, where, mode=mode, padding_mode="border", align_corners=False)
 
 
+def dilate(maps: Float[Tensor, "n *channels height width"]) -> Float[Tensor, "n *channels height width"]:
+    """The greatest of each 3x3 neighbourhood, far faster on a CPU than `max_pool2d`."""
+    padded = F.pad(maps, (1, 1, 1, 1), mode="replicate")
+    rows = padded[..., :-2, :].maximum(padded[..., 1:-1, :]).maximum(padded[..., 2:, :])
+    return rows[..., :-2].maximum(rows[..., 1:-1]).maximum(rows[..., 2:])
+
+
 def tangents(
     cameras: Cameras, depth: Float[Tensor, "views height width"], max_slope: float = 4.0
 ) -> tuple[Tensor, Tensor]:

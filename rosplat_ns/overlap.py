@@ -7,10 +7,11 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from rosplat_ns.geometry import Cameras, cross, image_grid, length, reproject, sample, tangents
+from rosplat_ns.geometry import Cameras, cross, dilate, image_grid, length, reproject, sample, tangents
 
 OTHERS_AT_ONCE = 16
 BORDER_FADE = 0.1
+SMOOTHING_PIXELS = 16
 
 Maps = Float[Tensor, "views height width"]
 
@@ -23,7 +24,7 @@ def overlap_counts(cameras: Cameras, depth: Maps, valid: Maps, tau: float) -> Ma
 
 @torch.no_grad()
 def surface_shares(cameras: Cameras, depth: Maps, trust: Maps, tau: float, layers: int) -> Maps:
-    """Shares that add up to 1 over the views of each surface point, and are 0 for all but its best `layers` views.
+    """Shares that add up to about 1 over the views of each surface point, and are 0 for all but its best `layers` views.
 
     This is 1 / m̃ with a weight for each view. The best are those that see the point largest and with most `trust`.
     """
@@ -39,14 +40,18 @@ def surface_shares(cameras: Cameras, depth: Maps, trust: Maps, tau: float, layer
                     best = torch.cat([best[:1].maximum(rival), best[1:].maximum(best[:-1].minimum(rival))])
             # A weight falls to 0 as its view drops out of the best, which leaves no seam.
             weights[view] = (quality[view] - best[-1]).clamp(min=0)
-    return weights / (weights + _sum_over_others(cameras, depth, weights, tau)).clamp(min=1e-30)
+    shares = weights / (weights + _sum_over_others(cameras, depth, weights, tau)).clamp(min=1e-30)
+    # Depths never agree exactly, so where one view takes over from another they must overlap, or a crack opens.
+    return dilate(shares) * (trust > 0)
 
 
 def _sharpness(cameras: Cameras, depth: Maps) -> Maps:
     """Pixels per unit length of the surface, smoothed, and fading towards the image's border."""
     _, height, width = depth.shape
     area = length(cross(*tangents(cameras, depth)))
-    density = F.interpolate(F.avg_pool2d(area.rsqrt(), min(8, height, width)), (height, width), mode="bilinear")[:, 0]
+    density = F.interpolate(
+        F.avg_pool2d(area.rsqrt(), min(SMOOTHING_PIXELS, height, width)), (height, width), mode="bilinear"
+    )[:, 0]
     margin = 1 - image_grid(height, width, depth.device)[:2].abs().view(2, height, width)
     return density / depth * (margin / BORDER_FADE).clamp(max=1).prod(0)
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from rosplat_ns.backbones.sweep.layers import Enlarge, Residual, UNet, box_blur, channels_last, conv
 from rosplat_ns.backbones.sweep.matching import CUES, Level, Matcher
 from rosplat_ns.backbones.sweep.rig import Rig
+from rosplat_ns.geometry import dilate
 
 COARSEST_STRIDE = 8
 PLANES = 48
@@ -138,7 +139,7 @@ class Search(nn.Module):
         estimates = estimates.detach()
         nearness, confidence = estimates[views].split(1, dim=1)
         step, farthest = level.stride * rig.pixel[views, None, None, None], rig.farthest[views, None, None, None]
-        extremes = torch.cat([F.max_pool2d(nearness, 5, 1, 2), -F.max_pool2d(-nearness, 5, 1, 2)], dim=1)
+        extremes = torch.cat([dilate(dilate(nearness)), -dilate(dilate(-nearness))], dim=1)
         hypotheses = torch.cat([nearness + step * self.get_buffer("offsets"), extremes], dim=1).maximum(farthest / 2)
         cues, cost = self.match(level, rig, views, hypotheses, estimates)
         shape = [torch.asinh((extremes - nearness) / step), relief(nearness, step / 8), relief(nearness, step / 2, 4)]

@@ -16,8 +16,11 @@ from splat_core.gaussians import SH_C0, rgb_to_sh
 
 SIZE = 0.6
 """The untrained standard deviation in pixel footprints: about the least that leaves no gap."""
+OFFSET = 0.6
+"""Pixels by which the untrained Gaussians move towards the nearer side, on slopes well over `LEAST_SLOPE`."""
+LEAST_SLOPE = 0.15
 SH_C1 = SH_C0 * math.sqrt(3)
-OUTPUTS = {"size": 3, "opacity": 1, "auxiliary": 1, "offset": 2, "depth": 1, "color": 3, "gates": 4}
+OUTPUTS = {"size": 3, "opacity": 1, "auxiliary": 1, "offset": 3, "depth": 1, "color": 3, "gates": 4}
 
 
 class Head(nn.Module):
@@ -25,7 +28,7 @@ class Head(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.network = nn.Sequential(conv(21, 16), UNet((16, 32, 32)))
+        self.network = nn.Sequential(conv(23, 16), UNet((16, 32, 32)))
         self.outputs = nn.ModuleDict({name: conv(16, count, kernel=1, gain=0) for name, count in OUTPUTS.items()})
 
     def forward(
@@ -39,9 +42,11 @@ class Head(nn.Module):
             pixel = 2 / (width * cameras.lenses[:, 0, 0, None, None, None])
             stretch = (sides[:, :1] / sides[:, 1:]).log()
             log_depth = fixed_depth.log()
-            rises = [torch.asinh(rise / pixel) for rise in _central_differences(log_depth)]
+            rises = _central_differences(log_depth) / pixel
+            slope = box_blur(rises, 1)
+            approach = -slope * (slope.square().sum(1, keepdim=True) + LEAST_SLOPE**2).rsqrt()
             detail = images - box_blur(images, 1)
-            shape = [*rises, stretch, relief(log_depth, pixel), relief(log_depth, 4 * pixel, 3)]
+            shape = [torch.asinh(rises), approach, stretch, relief(log_depth, pixel), relief(log_depth, 4 * pixel, 3)]
             cues = [2 * images - 1, 8 * detail, 8 * heard.color_shift, heard.cues, 4 * confidence.detach() - 2, *shape]
         hidden = self.network(channels_last(torch.cat(cues, dim=1))).float().contiguous()
 
@@ -56,7 +61,9 @@ class Head(nn.Module):
             prior = 2.5 - doubt
             opacity, auxiliary = ((prior + 2 * raw[name]).sigmoid() for name in ("opacity", "auxiliary"))
 
-            offset_x, offset_y = raw["offset"].tanh().flatten(2).unbind(1)
+            # Nearer Gaussians are drawn over their neighbours, which slides a slanted picture away. Slide it back.
+            free, more = raw["offset"].tanh().split([2, 1], dim=1)
+            offset_x, offset_y = (free / 2 + (OFFSET + more) * approach).flatten(2).unbind(1)
             offsets = torch.stack([offset_x * (2 / width), offset_y * (2 / height), torch.zeros_like(offset_x)], dim=1)
             rays = cameras.rays(image_grid(height, width, depth.device) + offsets)
             means = cameras.positions[..., None] + rays * (depth * (TOLERANCE * raw["depth"]).exp()).flatten(2)
@@ -69,9 +76,10 @@ class Head(nn.Module):
         return [part.flatten(2).mT.flatten(0, 1) for part in (means, quats, scales, opacity, auxiliary, harmonics)]
 
 
-def _central_differences(maps: Tensor) -> tuple[Tensor, Tensor]:
+def _central_differences(maps: Float[Tensor, "n 1 height width"]) -> Float[Tensor, "n 2 height width"]:
     padded = F.pad(maps, (1, 1, 1, 1), mode="replicate")
-    return (padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]) / 2, (padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]) / 2
+    across, down = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2], padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
+    return torch.cat([across, down], dim=1) / 2
 
 
 def _harmonics(

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
 from rosplat_ns.covisibility import Sightings
-from rosplat_ns.geometry import Cameras, clearance, image_grid, length, reproject, sample
+from rosplat_ns.geometry import Cameras, clearance, dilate, image_grid, length, reproject, sample
 
 MOST_WITNESSES = 15
 TOLERANCE = 0.02
@@ -36,9 +35,7 @@ def choose_witnesses(found: Sightings) -> Int[Tensor, "views witnesses"]:
 
 def statements(images: Tensor, depth: Tensor, confidence: Tensor) -> Float[Tensor, "views 6 height width"]:
     """Colour, depth, confidence, and the nearest depth close by, past which a view cannot claim to see."""
-    padded = F.pad(depth, (1, 1, 1, 1), mode="replicate")
-    rows = padded[..., :-2, :].minimum(padded[..., 1:-1, :]).minimum(padded[..., 2:, :])
-    return torch.cat([images, depth, confidence, rows[..., :-2].minimum(rows[..., 1:-1]).minimum(rows[..., 2:])], dim=1)
+    return torch.cat([images, depth, confidence, -dilate(-depth)], dim=1)
 
 
 @torch.no_grad()

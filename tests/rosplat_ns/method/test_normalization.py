@@ -17,7 +17,7 @@ def brightness(positions, mode, m, device):
     scene = predict(
         WallBackbone(0.3, size=0.3).to(device), wall_inputs(positions, device), NormalizationConfig(mode, m), False
     )
-    return render(scene.gaussians, wall_view(0.07).to(device)).color[4:-4, 4:-4].mean().item()
+    return render(scene.gaussians, wall_view(0.07, 29).to(device)).color[4:-4, 4:-4].mean().item()
 
 
 @pytest.mark.parametrize(("mode", "m"), [("surface", 1), ("coverage", 1), ("paper", 2), ("off", 1)])
