@@ -52,7 +52,8 @@ class Predict:
         device = "cuda" if self.device != "cpu" and torch.cuda.is_available() else "cpu"
         parser = replace(
             default_parser(self.capture),
-            eval_mode="all",
+            eval_mode="fraction",
+            train_split_fraction=1.0,
             orientation_method="none",
             center_method="none",
             auto_scale_poses=False,

@@ -13,6 +13,7 @@ from rosplat_ns.data.sample import Sample
 from rosplat_ns.loss import Losses, Target, rosplat_loss
 from rosplat_ns.options import LossConfig, NormalizationConfig
 from rosplat_ns.prediction import finish
+from splat_core.errors import UserError
 
 
 class SampleLoss(nn.Module):
@@ -27,6 +28,9 @@ class SampleLoss(nn.Module):
     def forward(self, sample: Sample, background: Float[Tensor, "3"]) -> Float[Tensor, "3"]:
         """The fields of `Losses`."""
         pixels = self.backbone(sample.inputs)
+        # On a CPU, torch's `grid_sample` crashes the process when it goes backward through NaN coordinates.
+        if pixels.depth.is_cpu and pixels.depth.isnan().any():
+            raise UserError("Training diverged: the predicted depth is NaN. Lower --optimizers.backbone.optimizer.lr.")
         prediction = finish(sample.inputs, pixels, self.normalization, self.backbone.trained_overlap, self.backdrop)
         targets = [Target(view, truth.over(background), truth.mask) for view, truth in sample.targets]
         losses = rosplat_loss(prediction, targets, self.loss, background, torch.Generator().manual_seed(sample.seed))

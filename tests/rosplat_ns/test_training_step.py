@@ -1,5 +1,6 @@
 """A batch's gradient, on each device and in mixed precision. Needs no nerfstudio."""
 
+import pytest
 import torch
 
 from rosplat_ns.backbones.sweep import load_sweep
@@ -8,8 +9,9 @@ from rosplat_ns.inputs import pose_images
 from rosplat_ns.options import LossConfig, NormalizationConfig
 from rosplat_ns.training_step import SampleLoss, batch_losses
 from splat_core.capture.pixels import Pixels
+from splat_core.errors import UserError
 from splat_core.view import View
-from tests.rosplat_ns.host.wall import wall_colors
+from tests.rosplat_ns.host.wall import Flat, wall_colors
 
 
 def wall_sample(phase):
@@ -46,3 +48,10 @@ def test_mixed_precision_gives_nearly_the_same_gradient(device):
     (loss, full), (mixed_loss, mixed) = (gradient(samples, device, mixed) for mixed in (False, True))
     assert abs(mixed_loss - loss) < 0.05 * loss
     assert (mixed - full).norm() < 0.3 * full.norm()
+
+
+def test_divergence_ends_with_a_message():
+    sample = wall_sample(0)
+    sample.inputs.depth_range[0] = torch.nan  # Which this backbone turns into its depth.
+    with pytest.raises(UserError, match="diverged"):
+        SampleLoss(Flat(), NormalizationConfig(), LossConfig(), None)(sample, torch.zeros(3))

@@ -13,6 +13,7 @@ from PIL import Image
 from rosplat_ns.backbones.config import BackboneConfig
 from rosplat_ns.backbones.depthsplat.releases import file_name
 from rosplat_ns.backbones.sweep import load_sweep
+from rosplat_ns.loss import Target
 from splat_core.errors import UserError
 from splat_core.host.checkpoints import all_checkpoints
 from splat_core.metrics import psnr
@@ -88,14 +89,15 @@ def test_training_moves_the_scene_and_never_sees_a_held_out_photo(capture, untra
     torch.testing.assert_close(trained.state_dict(), saved(config, BACKBONE))
 
 
-@pytest.mark.parametrize(("backbone", "rate", "kept"), [(FLAT, 0.01, "trained"), ("", 0.1, "starting")])
-def test_only_helpful_training_is_kept(capture, tmp_path, capsys, backbone, rate, kept):
-    config = configure(capture, tmp_path, 4, backbone)
-    config.optimizers["backbone"]["optimizer"].lr = rate
+@pytest.mark.parametrize(("brightness", "kept"), [(1, "trained"), (0, "starting")])
+def test_only_helpful_training_is_kept(capture, tmp_path, capsys, monkeypatch, brightness, kept):
+    monkeypatch.setattr(
+        "rosplat_ns.training_step.Target", lambda view, image, mask: Target(view, brightness * image, mask)
+    )
+    config = configure(capture, tmp_path, 4, f"{FLAT} --optimizers.backbone.optimizer.lr 0.01")
     train(config)
     assert f"Keeping the {kept} weights" in capsys.readouterr().out
-    first, last = config.pipeline.model.backbone.build().state_dict(), saved(config, BACKBONE)
-    assert all(last[key].equal(value) for key, value in first.items()) == (kept == "starting")
+    assert saved(config, BACKBONE)["head.weight"].any() == (kept == "trained")
 
 
 def test_masked_and_transparent_pixels_give_no_gaussians_and_reach_nothing(capture, tmp_path):
