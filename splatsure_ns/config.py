@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
 
 import torch
 
@@ -15,7 +14,7 @@ from splat_core.host.pipeline import SplatPipelineConfig
 from splatsure_ns.datamanager import SplatsureDataManager
 from splatsure_ns.model import SplatsureModel
 from splatsure_ns.pipeline import SplatsurePipeline
-from splatsure_ns.recipes import RECIPES, RecipeName
+from splatsure_ns.recipes import RECIPES, Recipe, RecipeName, SrWeighting
 from splatsure_ns.upsamplers import UpsamplerConfig
 from splatsure_ns.weight_map import WeightNormalization
 
@@ -36,11 +35,16 @@ class SplatsureDataManagerConfig(SplatDataManagerConfig):
 class SplatsureModelConfig(SplatModelConfig):
     _target: type = field(default_factory=lambda: SplatsureModel)
     recipe: RecipeName = "default"
-    """'paper' trains exactly as published: two equal stages, and a fresh HR model. 'mip-splatting' is that baseline."""
+    """'paper' trains as published: two equal stages, and a fresh HR model. 'srgs' and 'mip-splatting' are those
+    baselines."""
     lr_fraction: float | None = None
-    """The share of the steps spent at the photos' own size. If None, the recipe's (paper: 0.5). 1 is an LR-only model."""
-    sr_weighting: Literal["selective", "everywhere", "none"] = "selective"
-    """Where the SR loss applies: by the weight map W (paper), everywhere (SRGS), or nowhere."""
+    """The share of the steps spent at the photos' own size; 1 gives an LR-only model. If None, the recipe's
+    (paper: 0.5)."""
+    sr_weighting: SrWeighting | None = None
+    """Where the SR loss applies: by the weight map W (paper), everywhere, or nowhere. If None, the recipe's."""
+    weight_floor: float | None = None
+    """The least value of a selective W (paper: 0). If None, the default recipe sets it by how well the upsampler keeps
+    to a photo: 0 for one that repaints it."""
     uniform_weight: float = 1.0
     """The value of W for sr-weighting 'everywhere' (SRGS: 1)."""
     sr_weight: float = 0.4
@@ -56,20 +60,24 @@ class SplatsureModelConfig(SplatModelConfig):
     max_gaussians: int | None = None
     """Densification stops at this count. If None, 5 million on CUDA and 200,000 on a CPU."""
 
-    def stage_boundary(self, total_steps: int) -> int:
-        fraction = RECIPES[self.recipe].lr_fraction if self.lr_fraction is None else self.lr_fraction
-        return round(fraction * total_steps)
+    def full_recipe(self) -> Recipe:
+        """With the user's changes."""
+        recipe = RECIPES[self.recipe]
+        fraction = recipe.lr_fraction if self.lr_fraction is None else self.lr_fraction
+        return replace(recipe, lr_fraction=fraction, sr_weighting=self.sr_weighting or recipe.sr_weighting)
 
     def check(self) -> None:
         super().check()
         refuse(self, "Gaussians split in two, as in Splatfacto itself.", n_split_samples=2)
         refuse(self, "None of its losses reads depth.", output_depth_during_training=False)
+        recipe = self.full_recipe()
         rules = [
-            ("lr-fraction", self.lr_fraction is None or 0 <= self.lr_fraction <= 1, "from 0 to 1"),
-            ("lr-fraction", self.lr_fraction != 0 or self.sr_weighting != "selective", "above 0 for selective SR"),
+            ("lr-fraction", 0 <= recipe.lr_fraction <= 1, "from 0 to 1"),
+            ("lr-fraction", recipe.lr_fraction != 0 or recipe.sr_weighting != "selective", "above 0 for selective SR"),
             ("sr-weight", 0 <= self.sr_weight <= 1, "from 0 to 1"),
             ("ssim-lambda", 0 <= self.ssim_lambda <= 1, "from 0 to 1"),
             ("uniform-weight", 0 <= self.uniform_weight <= 1, "from 0 to 1"),
+            ("weight-floor", 0 <= (self.weight_floor or 0) <= 1, "from 0 to 1"),
             ("ratio-softness", self.ratio_softness > 0, "positive"),
             ("refine-every", self.refine_every > 0, "positive"),
             ("reset-alpha-every", self.reset_alpha_every > 0, "positive"),

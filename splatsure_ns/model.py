@@ -11,7 +11,7 @@ from jaxtyping import Float
 from nerfstudio.model_components.lib_bilagrid import BilateralGrid, total_variation_loss
 from torch import Tensor, nn
 
-from splat_core.capture.points import seed_gaussians
+from splat_core.capture.points import Points, seed_gaussians
 from splat_core.gaussians import Gaussians
 from splat_core.host.model import LazyOutputs, SplatModel, stored_form
 from splat_core.render import RenderOptions, render
@@ -19,7 +19,6 @@ from splat_core.render.records import MAX_SH_DEGREE
 from splat_core.view import View
 from splatsure_ns.densification import Densifier
 from splatsure_ns.fidelity import Fidelity, fidelity
-from splatsure_ns.recipes import RECIPES
 from splatsure_ns.smoothing import pixel_sizes, smoothed
 from splatsure_ns.weight_map import weight_map
 
@@ -56,16 +55,15 @@ class SplatsureModel(SplatModel):
 
     def populate_modules(self) -> None:
         super().populate_modules()
-        self.recipe = RECIPES[self.config.recipe]
+        self.recipe = self.config.full_recipe()
         self.densifier, self.scored = Densifier(), ScoredScene()
         self.register_buffer("stage_boundary", torch.tensor(-1))
         self.register_buffer("smoothing_variances", torch.empty(0, 1))
         if self.config.use_bilateral_grid:
             self.bil_grids = BilateralGrid(self.num_train_data, *self.config.grid_shape)
 
-    def plant_seeds(self) -> None:
-        points = self.seed_points
-        if points is None or self.config.random_init:
+    def plant_seeds(self, points: Points | None) -> None:
+        if points is None:
             positions = (torch.rand(self.config.num_random, 3) - 0.5) * self.config.random_scale
             points = positions, torch.randint(256, positions.shape, dtype=torch.uint8)
         if len(points[0]) > (budget := self.config.max_gaussians or len(points[0])):
@@ -74,10 +72,10 @@ class SplatsureModel(SplatModel):
         self.set_scene(seed_gaussians(points, self.config.sh_degree))
         self.densifier.reset(self.means)
 
-    def update_smoothing(self, views: Sequence[View], scale: int) -> None:
+    def update_smoothing(self, views: Sequence[View]) -> None:
         """Whenever the Gaussians have changed in number."""
         if self.recipe.smoothing:
-            self.smoothing_variances = self.recipe.smoothing * (pixel_sizes(self.means, views)[:, None] / scale) ** 2
+            self.smoothing_variances = self.recipe.smoothing * pixel_sizes(self.means, views)[:, None] ** 2
 
     def scene(self, sh_degree: int = MAX_SH_DEGREE) -> Gaussians:
         gaussians = super().scene(sh_degree)

@@ -1,9 +1,9 @@
-"""Where a step lies in its stage, and what is due there."""
+"""Where a step lies in its stage, and how a schedule meant for 30,000 steps is fitted to a shorter one."""
 
 from dataclasses import dataclass
 
-REFERENCE_STEPS = 30_000
-"""Splatfacto's step options are meant for a run of this length; a stage scales them to its own."""
+_REFERENCE_STEPS = 30_000
+_MAX_HASTE = 3.0
 
 
 @dataclass(frozen=True)
@@ -20,4 +20,13 @@ class Stage:
         return (step - self.start) / (self.stop - self.start)
 
     def scaled(self, reference_steps: int) -> int:
-        return round(reference_steps * (self.stop - self.start) / REFERENCE_STEPS)
+        return round(reference_steps * (self.stop - self.start) / _REFERENCE_STEPS)
+
+    def rate_factor(self, group: str, step: int) -> float:
+        """A short stage must learn faster than Splatfacto's rates allow; a full-length one keeps them."""
+        haste = min(_MAX_HASTE, max(1.0, _REFERENCE_STEPS / (self.stop - self.start)) ** 0.37)
+        if group == "means":  # Their own decay is steep already.
+            return haste ** (1 + self.progress(step))
+        if group in ("features_dc", "scales", "quats"):
+            return haste ** (1 - 1.5 * self.progress(step))
+        return haste ** (-1.5 * self.progress(step)) if group == "opacities" else 1.0

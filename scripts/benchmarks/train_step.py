@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import tyro
-from scripts.benchmarks.commands import Finished, flags, run
 from numpy.lib.recfunctions import unstructured_to_structured
 from plyfile import PlyData, PlyElement
 
+from scripts.benchmarks.commands import Finished, flags, run
 from splat_core.capture.points import read_points
 from splat_core.scenes.sample import write_sample_capture
 
@@ -46,7 +46,7 @@ def nerfstudio_step(method: str, capture: Path, sh_degree: int, steps: int) -> t
         # Both go on gathering their densification statistics, but never act on them.
         words += flags("pipeline.model", warmup_length=10**6, stop_split_at=10**6)
         if method == "splatsure":
-            words += flags("pipeline.model", lr_fraction=0, sr_weighting="everywhere", max_gaussians=10**7)
+            words += flags("pipeline.model", recipe="srgs", max_gaussians=10**7)
             words += flags("pipeline.upsampler", name="builtin", steps=2, cache_dir=scratch)
         factor = 4 if method == "splatsure" else 1
         finished = run("ns-train", method, *words, "nerfstudio-data", "--downscale-factor", factor)

@@ -53,7 +53,7 @@ def _frames(parsed: DataparserOutputs, root: Path, factor: float, exif: ExifRule
                 f"{original}: the camera model {model.name} is not supported, only perspective and fisheye."
             )
         if not cameras.camera_to_worlds[index].isfinite().all():
-            raise UserError(f"{root}: the poses are not finite, or all cameras stand at one point.")
+            raise UserError(f"{root}: a camera pose is not finite.")
         width, height = int(cameras.width[index]), int(cameras.height[index])
         fx, fy, cx, cy = (values[index].item() for values in (cameras.fx, cameras.fy, cameras.cx, cameras.cy))
         distortion = [0.0] * 6 if cameras.distortion_params is None else cameras.distortion_params[index].tolist()

@@ -113,5 +113,7 @@ def parse(config: Any, eval_split: str) -> tuple[DataparserOutputs, DataparserOu
             return train, clean.setup().get_dataparser_outputs(eval_split)
     except UserError:
         raise
+    except ZeroDivisionError as error:  # From scaling the poses to a unit box.
+        raise UserError(f"{config.data} has one posed photo, or all its cameras stand at one point.") from error
     except Exception as error:  # The parsers report bad files through assertions and whatever their readers raise.
         raise UserError(f"The capture {config.data} cannot be read: {type(error).__name__}: {error}") from error

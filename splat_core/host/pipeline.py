@@ -48,9 +48,9 @@ class SplatPipeline(VanillaPipeline):
             device=device, test_mode=test_mode, world_size=world_size, local_rank=local_rank
         )
         capture = self.datamanager.capture
-        self._model = config.model.setup(
-            scene_box=capture.parsed.scene_box, num_train_data=len(capture.train), seed_points=capture.points
-        ).to(device)
+        self._model = config.model.setup(scene_box=capture.parsed.scene_box, num_train_data=len(capture.train)).to(
+            device
+        )
 
     def begin_training(self, first_step: int, total_steps: int, run_dir: Path) -> None:
         """After any checkpoint is loaded and before the first step. Never called for viewing, rendering or export."""
@@ -59,6 +59,10 @@ class SplatPipeline(VanillaPipeline):
     def progress(self, step: int, total_steps: int) -> float:
         """How far the learning rates have decayed, from 0 to 1."""
         return step / total_steps
+
+    def rate_factor(self, group: str, step: int) -> float:
+        """Multiplies a parameter group's scheduled learning rate."""
+        return 1.0
 
     def before_save(self) -> None:
         """Bring the model's stored scene up to date."""

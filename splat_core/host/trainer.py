@@ -201,7 +201,8 @@ class SplatTrainer(Trainer):
         progress = self.pipeline.progress(step, self.total_steps)
         for name, optimizer in self.optimizers.optimizers.items():
             initial, decay = self.config.optimizers[name]["optimizer"].lr, self.config.optimizers[name]["scheduler"]
-            optimizer.param_groups[0]["lr"] = decay.rate(initial, progress) if decay else initial
+            rate = decay.rate(initial, progress) if decay else initial
+            optimizer.param_groups[0]["lr"] = rate * self.pipeline.rate_factor(name, step)
         return super().train_iteration(step)
 
     def _finish_step(self, step: int) -> None:

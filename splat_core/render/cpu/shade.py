@@ -85,7 +85,7 @@ def _shade_range(start: int, stop: int, eye: Vector, means: Array, coefficients:
         color = totals((red, green, blue)) + 0.5
         for channel in range(3):
             value = lane(color, channel)
-            splats[i, col.RED + channel] = value if value > 0 else 0
+            splats[i, col.RED + channel] = value if 0 < value < np.inf else 0
 
 
 @kernel(parallel=True)

@@ -1,0 +1,1 @@
+"""SplatSuRe beside its baselines, with equal steps, Gaussian budget, densification and learning rates."""

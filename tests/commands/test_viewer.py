@@ -1,0 +1,138 @@
+"""The viewer in headless Chromium. Every request beyond loopback is blocked."""
+
+import io
+import re
+import shutil
+import socket
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from tests.commands.shell import start, train_command
+from tests.splatsure_ns.runs import configure, train
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH")
+# The page shows each frame through a blob's address; keeping the blobs gives us the frames themselves.
+KEEP_FRAMES = """
+    window.received = [];
+    const address = URL.createObjectURL;
+    URL.createObjectURL = (blob) => {
+        if (blob.type === "image/jpeg") window.received.push(blob);
+        return address(blob);
+    };
+"""
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.2)
+    return result
+
+
+@contextmanager
+def viewer(command, log):
+    """`command` makes the words from the viewer's options."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    words = command("--viewer.websocket-host", "127.0.0.1", "--viewer.websocket-port", port)
+    with log.open("w") as file, sync_playwright() as playwright:
+        process = start(*words, stdout=file, cwd=log.parent)
+        try:
+            wait_until(lambda: process.poll() is not None or f":{port}" in log.read_text().split("Saving config")[-1])
+            assert process.poll() is None, log.read_text()[-3000:]
+            flags = [
+                "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+                "--disable-quic",
+                "--enable-unsafe-swiftshader",
+            ]
+            page = playwright.chromium.launch(executable_path=CHROMIUM, args=flags).new_page()
+            page.set_viewport_size({"width": 900, "height": 600})
+            page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+            page.add_init_script(KEEP_FRAMES)
+            page.goto(f"http://127.0.0.1:{port}")
+            yield page, process
+        finally:
+            process.kill()
+            process.wait()
+    assert "Traceback" not in log.read_text(), log.read_text()[-3000:]
+
+
+def newest_frame(page):
+    """Reduced to one size, since the viewer varies its resolution."""
+    wait_until(lambda: page.evaluate("received.length"))
+    data = page.evaluate("async () => Array.from(new Uint8Array(await received.at(-1).arrayBuffer()))")
+    return np.array(Image.open(io.BytesIO(bytes(data))).resize((30, 20), Image.Resampling.BOX), float)
+
+
+def settled_frame(page):
+    def settled():
+        count = page.evaluate("received.length")
+        page.wait_for_timeout(1500)
+        return 0 < count == page.evaluate("received.length")
+
+    wait_until(settled)
+    return newest_frame(page)
+
+
+@contextmanager
+def changes_the_frame(page, levels):
+    before = settled_frame(page)
+    yield
+    wait_until(lambda: np.abs(newest_frame(page) - before).max() > levels)
+
+
+def control(page, label):
+    return page.locator(f"xpath=//label[normalize-space()='{label}']/following::input[not(@type='hidden')][1]")
+
+
+def choose(page, label, option):
+    control(page, label).click()
+    page.get_by_role("option", name=option, exact=True).click()
+
+
+def drag(page, start_x, stop_x):
+    page.mouse.move(start_x, 300)
+    page.mouse.down()
+    page.mouse.move(stop_x, 320, steps=4)
+    page.mouse.up()
+
+
+def test_ns_viewer_shows_the_scene_and_our_controls_change_it(finished_run, tmp_path):
+    method, config = finished_run
+    with viewer(lambda *options: ["ns-viewer", "--load-config", config, *options], tmp_path / "log") as (page, _):
+        assert settled_frame(page).std((0, 1)).min() > 8
+        if method == "splatsure":
+            for mode in ("fidelity", "sr_weight"):
+                with changes_the_frame(page, 50):
+                    choose(page, "Output type", mode)
+        else:
+            with changes_the_frame(page, 10):
+                choose(page, "Normalization", "off")
+            with changes_the_frame(page, 10):
+                control(page, "Input views").fill("2")
+
+
+def test_moving_the_camera_during_training_disturbs_neither(tiny_capture, tmp_path):
+    def command(*options):
+        return train_command("splatsure", tiny_capture, 400, "--start-paused", True, "--timestamp", "a", *options)
+
+    with viewer(command, tmp_path / "log") as (page, process):
+        before = settled_frame(page)
+        page.get_by_role("button", name="Resume Training").click()
+        for turn in range(6):
+            drag(page, 300, 300 + (-1) ** turn * 40)
+            page.wait_for_timeout(400)
+        assert np.abs(newest_frame(page) - before).max() > 20
+        page.close()
+        assert process.wait(timeout=120) == 0
+    (checkpoint,) = tmp_path.rglob("step-000000399.ckpt")
+    watched = torch.load(checkpoint, weights_only=True)["pipeline"]["_model.gauss_params.means"]
+    assert torch.equal(watched, train(configure(tiny_capture, tmp_path / "unwatched", 400)).model.means)

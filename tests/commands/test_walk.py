@@ -1,0 +1,89 @@
+"""The user's path after training, through the real commands and from another directory."""
+
+import json
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from splat_core.host.capture import default_parser, load_capture
+from splat_core.metrics import psnr
+from splat_core.ply import read_ply
+from splat_core.render import render
+from tests.commands.shell import run, train_command
+from tests.splatsure_ns.upsamplers.stablesr.tiny_checkpoint import write_tiny_stablesr
+
+
+@pytest.fixture(scope="session")
+def results(finished_run, tmp_path_factory):
+    path = tmp_path_factory.mktemp("eval") / "results.json"
+    run("ns-eval", "--load-config", finished_run[1], "--output-path", path)
+    return json.loads(path.read_text(), parse_constant=pytest.fail)["results"]
+
+
+def test_eval_beats_a_flat_colour(finished_run, results, tiny_capture):
+    truths = [frame.read().rgb / 255 for frame in load_capture(default_parser(tiny_capture)).held_out]
+    flat = np.mean([psnr(truth.mean((0, 1)), truth) for truth in truths])
+    assert (results["width"], results["height"]) == (96, 64)
+    assert results["psnr"] > flat + 2
+    assert ("psnr_nearest" in results) == (finished_run[0] == "rosplat")
+
+
+def test_the_export_scores_the_same_in_a_plain_renderer(finished_run, results, tiny_capture, tmp_path):
+    run("ns-export", "gaussian-splat", "--load-config", finished_run[1], "--output-dir", tmp_path)
+    scene, frames = read_ply(tmp_path / "splat.ply"), load_capture(default_parser(tiny_capture)).held_out
+    background = torch.tensor([0.149, 0.165, 0.216]) * (finished_run[0] == "splatsure")
+    scores = [psnr(render(scene, f.view()).over(background).clamp(0, 1), f.read().rgb / 255) for f in frames]
+    assert np.mean(scores) == pytest.approx(results["psnr"], abs=0.05)
+
+
+def test_dataset_renders_come_at_the_output_size(finished_run, results, tmp_path):
+    run("ns-render", "dataset", "--load-config", finished_run[1], "--output-path", tmp_path, "--image-format", "png")
+    modes = {"rgb", "gt-rgb", "depth"} | ({"fidelity", "sr_weight"} if finished_run[0] == "splatsure" else set())
+    assert modes <= {folder.name for folder in (tmp_path / "test").iterdir()}
+    images, truths = (
+        torch.from_numpy(np.stack([Image.open(path) for path in sorted((tmp_path / "test" / mode).iterdir())])) / 255
+        for mode in ("rgb", "gt-rgb")
+    )
+    assert images.shape == (3, 64, 96, 3)
+    assert np.mean(list(map(psnr, images, truths))) == pytest.approx(results["psnr"], abs=0.05)
+
+
+def test_interpolate_makes_a_video_at_the_output_size(finished_run, tmp_path):
+    run("ns-render", "interpolate", "--load-config", finished_run[1], "--output-path", tmp_path / "a.mp4")
+    _, frame = cv2.VideoCapture(str(tmp_path / "a.mp4")).read()
+    assert frame.shape == (64, 96, 3) and frame.std() > 20
+
+
+def test_a_camera_path_renders_at_4k(finished_run, tiny_capture, tmp_path):
+    pose = torch.cat([load_capture(default_parser(tiny_capture)).train[0].camera_to_world, torch.eye(4)[3:]])
+    path = {"render_width": 3840, "render_height": 2160, "seconds": 1}
+    path["camera_path"] = [{"camera_to_world": pose.flatten().tolist(), "fov": 30}]
+    (tmp_path / "path.json").write_text(json.dumps(path))
+    options = ["--camera-path-filename", "path.json", "--output-path", "frames", "--output-format", "images"]
+    run("ns-render", "camera-path", "--load-config", finished_run[1], *options, cwd=tmp_path)
+    frame = np.array(Image.open(tmp_path / "frames" / "00000.jpg"))
+    assert frame.shape == (2160, 3840, 3) and frame.std() > 20
+
+
+def test_stablesr_runs_between_the_stages(capture_copy, tmp_path):
+    path = capture_copy / "transforms.json"
+    content = json.loads(path.read_text())
+    path.write_text(json.dumps(content | {"frames": content["frames"][:3]}))
+    write_tiny_stablesr(tmp_path)
+    settings = {"name": "stablesr-turbo", "stablesr-dir": tmp_path, "latent-tile": 8, "cache-dir": tmp_path / "cache"}
+    options = [word for name, value in settings.items() for word in (f"--pipeline.upsampler.{name}", value)]
+    output = run(*train_command("splatsure", capture_copy, 20, "--timestamp", "a", *options), cwd=tmp_path)
+    assert "Upsampler: stablesr-turbo" in output
+    assert len([path for path in (tmp_path / "cache").rglob("*") if path.is_file() and path.stat().st_size]) >= 2
+
+    # Three photos leave one held out, which the host's commands stumble over unaided. Viewing needs no network.
+    for checkpoint in tmp_path.glob("*.ckpt"):
+        checkpoint.unlink()
+    config = tmp_path / "outputs/capture/splatsure/a/config.yml"
+    run("ns-render", "dataset", "--load-config", config, cwd=tmp_path)
+    assert (tmp_path / "renders/test/rgb/frame_0000.jpg").exists()
+    run("ns-render", "interpolate", "--load-config", config, "--output-path", "a.mp4", cwd=tmp_path)
+    assert (tmp_path / "a.mp4").stat().st_size
