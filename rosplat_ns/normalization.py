@@ -46,7 +46,8 @@ def plan_normalization(
         exponents = valid
     elif config.mode == "surface":
         trust = valid * pixels.gaussians.opacities.view_as(depth)
-        exponents = m * surface_shares(cameras, depth, trust, config.surface_tau, max(config.layers, math.ceil(m)))
+        band = config.tau, config.surface_tau
+        exponents = m * surface_shares(cameras, depth, trust, band, max(config.layers, math.ceil(m)))
         exponents = exponents * ((exponents > LEAST_EXPONENT) & (trust > ALPHA_CUTOFF))
     else:
         exponents = m * valid / overlap_counts(cameras, depth, valid, config.tau)

@@ -17,10 +17,9 @@ class NormalizationConfig:
     """The reference overlap count (paper: m = 1). None: 1, or the training view count of weights trained without
     normalization."""
     tau: float = 0.5
-    """The relative depth difference under which two views see one surface, in the paper and coverage modes
-    (paper: τ = 0.5)."""
+    """The relative depth difference under which two views see one surface (paper: τ = 0.5)."""
     surface_tau: float = 0.05
-    """The same in the surface mode, where a loose test would drop surfaces that only one view sees."""
+    """In the surface mode, replaces τ for a point behind the other view's surface, which may just be hidden there."""
     layers: int = 2
     """In the surface mode, how many views keep their Gaussians at each point of a surface. Fewer give smaller files."""
 

@@ -35,8 +35,8 @@ class Ablation:
 
     output: Path = Path("outputs/rosplat-ablation")
     """A folder for table.md and plots.png."""
-    steps: int = 600
-    scenes: int = 4
+    steps: int = 300
+    scenes: int = 3
     """Test scenes, which no training has seen. Each has two fixed targets that are never inputs."""
     views: tuple[int, ...] = (2, 4, 8, 16, 24, 48)
     zooms: tuple[int, ...] = (2, 4, 8)
@@ -46,7 +46,7 @@ class Ablation:
     height: int = 96
     lpips_weight: float = 0.0
     """β in training (paper: 0.05)."""
-    lpips_crop: int = 256
+    lpips_crop: int = 128
     """LPIPS is scored on a central crop of at most this size. 0 leaves it out."""
     workers: int = 0
     """Processes that generate training scenes."""

@@ -13,10 +13,11 @@ from rosplat_ns.inputs import pose_images, resize_image
 from rosplat_ns.options import NormalizationConfig
 from rosplat_ns.prediction import Prediction, predict
 from rosplat_ns.views import covering_views, nearest_views
-from scripts.benchmarks.rosplat_measures import markdown_table, mean_scores, measure
+from scripts.benchmarks.rosplat_measures import holes_percent, markdown_table, mean_scores, measure
 from splat_core.errors import exit_on_user_error
 from splat_core.host.capture import default_parser, load_capture
 from splat_core.metrics import psnr
+from splat_core.render import render
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Benchmark:
 
     captures: tyro.conf.Positional[list[Path]]
     views: tuple[int, ...] = (2, 4, 8, 16)
+    hole_views: int = 8
+    """The number of views at which holes are counted, in 8x renders of the covering scene."""
     shrink: int = 2
     """The photos are made this many times smaller."""
     weights: Path | None = None
@@ -72,6 +75,9 @@ class Benchmark:
                 row = measure(stored, target, truth)[0] | {
                     f"{name}_nearest": fresh[name] for name in ("psnr", "brightness")
                 }
+                if count == self.hole_views:
+                    alpha = render(stored.surface, target.resized(8 * width, 8 * height)).alpha
+                    row["holes_percent"] = float(holes_percent(stored, target, alpha))
                 rows.append(row | {"psnr_copy": float(psnr(photos[nearest[0]], truth))})
             yield mean_scores(rows)
 

@@ -18,7 +18,7 @@ def measure(prediction: Prediction, view: View, truth: Float[Tensor, "h w 3"]) -
     """The scores and the render. `view` is at the inputs' size, and `truth` is that or a whole multiple.
 
     Brightness and holes leave the backdrop out. Brightness is the render's over the truth's, where accumulation is
-    over a half. A hole is a pixel with accumulation of 0.9 or more at the inputs' size, and less at the truth's.
+    over a half.
     """
     height, width = truth.shape[:2]
     large = view.resized(width, height)
@@ -32,14 +32,20 @@ def measure(prediction: Prediction, view: View, truth: Float[Tensor, "h w 3"]) -
         "gaussians": torch.tensor(len(prediction.surface)),
     }
     if width > view.width:
-
-        def enlarge(image: Tensor, mode: str) -> Tensor:
-            return F.interpolate(image.permute(2, 0, 1)[None], (height, width), mode=mode)[0].permute(1, 2, 0)
-
-        solid = enlarge(render(prediction.surface, view).alpha, "nearest") >= OPAQUE
-        scores["holes_percent"] = 100 * (solid & (surface.alpha < OPAQUE)).float().mean()
-        scores["psnr_enlarged"] = psnr(enlarge(render(prediction.gaussians, view).color, "bicubic").clamp(0, 1), truth)
+        scores["holes_percent"] = holes_percent(prediction, view, surface.alpha)
+        enlarged = _enlarge(render(prediction.gaussians, view).color, (height, width), "bicubic")
+        scores["psnr_enlarged"] = psnr(enlarged.clamp(0, 1), truth)
     return {name: float(value) for name, value in scores.items()}, color
+
+
+def holes_percent(prediction: Prediction, view: View, large_alpha: Float[Tensor, "h w 1"]) -> Float[Tensor, ""]:
+    """Pixels whose accumulation, with no backdrop, is 0.9 or more at the view's size and less in the larger render."""
+    solid = _enlarge(render(prediction.surface, view).alpha, large_alpha.shape[:2], "nearest") >= OPAQUE
+    return 100 * (solid & (large_alpha < OPAQUE)).float().mean()
+
+
+def _enlarge(image: Float[Tensor, "h w channels"], shape: tuple[int, ...], mode: str) -> Tensor:
+    return F.interpolate(image.permute(2, 0, 1)[None], shape, mode=mode)[0].permute(1, 2, 0)
 
 
 def mean_scores(rows: list[dict[str, float]]) -> dict[str, float]:

@@ -58,7 +58,7 @@ def make_example(stage: DepthStage, seed: int) -> Example:
 
 
 def train_depth(network: DepthNetwork, stage: DepthStage, workers: int, device: torch.device) -> None:
-    pool = ExamplePool(partial(make_example, stage), stage.first_seed, workers, capacity=4000)
+    pool = ExamplePool(partial(make_example, stage), stage.first_seed, workers, capacity=4000, reuse=3)
     optimizer, chance = Muon(network), Chance(stage.first_seed)
 
     def learn(images: Tensor, nearness: Tensor, *rig_fields: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ from splat_core.view import View
 TARGETS = 2
 CLOSE_UP_ZOOM = 4
 CLOSE_UP_WEIGHT = 0.3
-HOLE_WEIGHT = 0.1
+HOLE_WEIGHT = 0.2
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class HeadStage:
     """Ends the stage sooner, with its learning rate run down in time."""
     width: int = 160
     height: int = 120
-    most_inputs: int = 7
+    most_inputs: int = 10
     rate: float = 2e-3
     first_seed: int = 3_000_000
     normalization: NormalizationConfig = field(default_factory=NormalizationConfig)
@@ -72,7 +72,7 @@ def _close_up(chance: Chance, view: View) -> View:
 def train_heads(arms: list[tuple[SweepBackbone, HeadStage]], workers: int, device: torch.device) -> None:
     """The arms share one depth network and see the same examples. The first one's stage sets the data and length."""
     first, schedule = arms[0]
-    pool = ExamplePool(partial(make_example, schedule), schedule.first_seed, workers, capacity=600)
+    pool = ExamplePool(partial(make_example, schedule), schedule.first_seed, workers, capacity=600, reuse=5)
     optimizers = [Muon(backbone.head) for backbone, _ in arms]
     start, step, errors = time.monotonic(), 0, []
     while (progress := max(step / schedule.steps, (time.monotonic() - start) / schedule.seconds)) < 1:

@@ -11,14 +11,15 @@ from typing import Generic, TypeVar
 import torch
 
 Example = TypeVar("Example")
-REUSE = 3
 
 
 class ExamplePool(Generic[Example]):
-    """With no workers, this process makes an example itself at every `REUSE`th draw."""
+    """With no workers, this process makes an example itself at every `reuse`th draw."""
 
-    def __init__(self, make: Callable[[int], Example], first_seed: int, workers: int, capacity: int) -> None:
-        self._make, self._capacity = make, capacity
+    def __init__(
+        self, make: Callable[[int], Example], first_seed: int, workers: int, capacity: int, reuse: int
+    ) -> None:
+        self._make, self._capacity, self._reuse = make, capacity, reuse
         self._seeds, self._draws = itertools.count(first_seed), itertools.count()
         context = multiprocessing.get_context("spawn")
         self._executor = ProcessPoolExecutor(max(1, workers), context, torch.set_num_threads, (1,))
@@ -27,7 +28,7 @@ class ExamplePool(Generic[Example]):
         self.made = 0
 
     def draw(self) -> Example:
-        if not self._pending and next(self._draws) % REUSE == 0:
+        if not self._pending and next(self._draws) % self._reuse == 0:
             self._add(self._make(next(self._seeds)))
         while self._pending and (not self._examples or self._pending[0].done()):
             self._add(pickle.loads(self._pending.pop(0).result()))

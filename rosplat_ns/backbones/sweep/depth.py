@@ -30,10 +30,10 @@ class DepthOutput:
     """Of each sweep."""
 
 
-def in_chunks(function: Callable[[slice], Sequence[Tensor]], images: Tensor) -> list[Tensor]:
+def in_chunks(function: Callable[[slice], Sequence[Tensor]], images: Tensor, least: int = 1) -> list[Tensor]:
     """Run on a few views at a time, which bounds the memory and keeps a CPU's work in its cache."""
     count, _, height, width = images.shape
-    step = max(1, (CUDA_PIXELS_AT_ONCE if images.is_cuda else CPU_PIXELS_AT_ONCE) // (height * width))
+    step = max(least, (CUDA_PIXELS_AT_ONCE if images.is_cuda else CPU_PIXELS_AT_ONCE) // (height * width))
     results = [function(slice(start, start + step)) for start in range(0, count, step)]
     return [torch.cat(parts) if len(parts) > 1 else parts[0] for parts in zip(*results, strict=True)]
 
@@ -177,8 +177,9 @@ class DepthNetwork(nn.Module):
         half, quarter, eighth = (Level.of(2 << n, maps[2 * n], maps[2 * n + 1], images, valid) for n in range(3))
         del maps
         unknown = torch.cat([torch.ones_like(eighth.valid), torch.zeros_like(eighth.valid)], dim=1)
-        rough, first_logits, _ = in_chunks(lambda views: self.sweep(eighth, rig, views, unknown), images)
-        rough, logits, summary = in_chunks(lambda views: self.sweep(eighth, rig, views, rough), images)
+        # A CPU has a fast 3D convolution only for batches of two or more.
+        rough, first_logits, _ = in_chunks(lambda views: self.sweep(eighth, rig, views, unknown), images, least=2)
+        rough, logits, summary = in_chunks(lambda views: self.sweep(eighth, rig, views, rough), images, least=2)
         coarse, hidden = self.sweep.hand_on(eighth.context, rig.pixel, rough, summary)
         first, hidden = in_chunks(lambda views: self.search_quarter(quarter, rig, views, coarse, hidden[views]), images)
 

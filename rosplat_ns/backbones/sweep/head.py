@@ -19,8 +19,10 @@ SIZE = 0.6
 OFFSET = 0.6
 """Pixels by which the untrained Gaussians move towards the nearer side, on slopes well over `LEAST_SLOPE`."""
 LEAST_SLOPE = 0.15
+ENOUGH_VIEWS = 1.5
+"""The network counts witnesses only so far, or it would extrapolate wildly past the view counts of its training."""
 SH_C1 = SH_C0 * math.sqrt(3)
-OUTPUTS = {"size": 3, "opacity": 1, "auxiliary": 1, "offset": 3, "depth": 1, "color": 3, "gates": 4}
+OUTPUTS = {"size": 3, "opacity": 1, "auxiliary": 1, "offset": 3, "depth": 1, "sharpen": 2}
 
 
 class Head(nn.Module):
@@ -47,7 +49,8 @@ class Head(nn.Module):
             approach = -slope * (slope.square().sum(1, keepdim=True) + LEAST_SLOPE**2).rsqrt()
             detail = images - box_blur(images, 1)
             shape = [torch.asinh(rises), approach, stretch, relief(log_depth, pixel), relief(log_depth, 4 * pixel, 3)]
-            cues = [2 * images - 1, 8 * detail, 8 * heard.color_shift, heard.cues, 4 * confidence.detach() - 2, *shape]
+            said = torch.cat([heard.cues[:, :2].clamp(max=math.log1p(ENOUGH_VIEWS)), heard.cues[:, 2:]], dim=1)
+            cues = [2 * images - 1, 8 * detail, 8 * heard.color_shift, said, 4 * confidence.detach() - 2, *shape]
         hidden = self.network(channels_last(torch.cat(cues, dim=1))).float().contiguous()
 
         with torch.autocast(depth.device.type, enabled=False):
@@ -68,11 +71,11 @@ class Head(nn.Module):
             rays = cameras.rays(image_grid(height, width, depth.device) + offsets)
             means = cameras.positions[..., None] + rays * (depth * (TOLERANCE * raw["depth"]).exp()).flatten(2)
 
-            fuse, sharpen, sharpen_fused, vary = raw["gates"].split(1, dim=1)
+            # Only sharpening is learned: freer colours fit the generated scenes' lighting, and did harm on real ones.
+            own, others = raw["sharpen"].split(1, dim=1)
             shift = heard.color_shift
-            colors = images + (1 + fuse) * shift + 2 * sharpen * detail + sharpen_fused * (shift - box_blur(shift, 1))
-            slopes = heard.color_slopes * (1 + vary[:, None])
-            harmonics = _harmonics(cameras, (colors + 0.05 * raw["color"]).flatten(2), slopes.flatten(3), rays.detach())
+            colors = images + shift + 2 * own * detail + others * (shift - box_blur(shift, 1))
+            harmonics = _harmonics(cameras, colors.flatten(2), heard.color_slopes.flatten(3), rays.detach())
         return [part.flatten(2).mT.flatten(0, 1) for part in (means, quats, scales, opacity, auxiliary, harmonics)]
 
 

@@ -55,6 +55,16 @@ class Matcher(nn.Module):
 
         `estimate` holds every view's current nearness and confidence. The first hypothesis is the current one.
         """
+        if hypotheses.is_cuda:
+            return self._match(level, rig, views, hypotheses, estimate)
+        # One view at a time: a CPU is slow to allocate anything larger.
+        singles = enumerate(hypotheses.split(1), views.start)
+        cues, costs = zip(*(self._match(level, rig, slice(n, n + 1), one, estimate) for n, one in singles), strict=True)
+        return torch.cat(cues), torch.cat(costs)
+
+    def _match(
+        self, level: Level, rig: Rig, views: slice, hypotheses: Tensor, estimate: Tensor
+    ) -> tuple[Tensor, Tensor]:
         count, depths, height, width = hypotheses.shape
         partners = rig.partners[views].flatten()
         pairs = (count, len(partners) // count, -1, depths, height * width)
@@ -77,7 +87,7 @@ class Matcher(nn.Module):
             unoccluded = 1 - 3 * hidden_by[:, :, :, :1].clamp(min=0)
 
         products = sample(level.descriptors.index_select(0, partners), where).view(pairs)
-        products = products * level.descriptors[views].view(count, 1, -1, 1, height * width)
+        products *= level.descriptors[views].view(count, 1, -1, 1, height * width)
         similarity = products.unflatten(2, (GROUPS, -1)).sum(3)
         cues = torch.cat([similarity, color_cost, contrast_cost, agrees, hidden_by], dim=2)
         gate = self.gate(rig.pair_cues[views]).float()[..., None, None]

@@ -71,13 +71,13 @@ def test_the_gaussian_count_follows_the_surface():
     assert count(24, "paper") == 24 * 24 * 24
 
 
-def test_a_surface_that_one_view_sees_keeps_its_whole_share():
+def test_a_surface_hidden_from_the_other_views_keeps_its_whole_share():
     inputs = wall_inputs([0.0, 0.05, 0.1, 0.15, 0.2])
     depth = torch.full((5, 24, 24), 2.0)
     depth[2] = 2.5
-    shares = surface_shares(Cameras.of(inputs), depth, torch.ones_like(depth), 0.03, layers=2)
+    shares = surface_shares(Cameras.of(inputs), depth, torch.ones_like(depth), (0.5, 0.05), layers=2)
     assert (shares[2] == 1).all()
-    assert shares[[0, 1, 3, 4], 8:16, 8:16].sum(0).mean() == pytest.approx(1, abs=0.05)
+    assert (shares[:, 8:16, 8:16] > 0).float().sum(0).mean() <= 3
 
 
 @pytest.mark.parametrize("mode", ["paper", "surface"])

@@ -130,7 +130,7 @@ def test_the_loss_reaches_the_head_and_the_depth_network(device):
     losses.total.backward()
     gradients = {name: weight.grad for name, weight in backbone.named_parameters() if weight.grad is not None}
     assert all(gradient.isfinite().all() for gradient in gradients.values())
-    assert gradients["depth.encoder.stages.0.0.weight"].any() and gradients["head.outputs.color.weight"].any()
+    assert gradients["depth.encoder.stages.0.0.weight"].any() and gradients["head.outputs.sharpen.weight"].any()
 
 
 def test_one_call_needs_only_photos_and_cameras():
