@@ -20,7 +20,7 @@ class NormalizationConfig:
     """The relative depth difference under which two views see one surface (paper: τ = 0.5)."""
     surface_tau: float = 0.05
     """In the surface mode, replaces τ for a point behind the other view's surface, which may just be hidden there."""
-    layers: int = 2
+    layers: int = 3
     """In the surface mode, how many views keep their Gaussians at each point of a surface. Fewer give smaller files."""
 
     def check(self) -> None:

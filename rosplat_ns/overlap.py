@@ -50,7 +50,8 @@ def surface_shares(cameras: Cameras, depth: Maps, trust: Maps, band: Band, layer
             weights[view] = (quality[view] - best[-1]).clamp(min=0)
     shares = weights / (weights + _sum_over_others(cameras, depth, weights, band)).clamp(min=1e-30)
     # Depths never agree exactly, so where one view takes over from another they must overlap, or a crack opens.
-    return dilate(shares) * (trust > 0)
+    # That would brighten a translucent surface, so only opaque ones do it.
+    return shares.lerp(dilate(shares), (2.5 * trust - 0.75).clamp(0, 1))
 
 
 def _merit(cameras: Cameras, depth: Maps, positions: Float[Tensor, "all 3"]) -> Maps:
