@@ -102,7 +102,7 @@ class RoSplatPipeline(SplatPipeline):
             for index in range(len(scene.frames)):  # A damaged file is found now, not halfway through.
                 scene.pixels(index)
             if self.config.keep_better and len(scene.frames) > 3:
-                safeguard = Safeguard(model, scene)
+                safeguard = Safeguard(model, scene, resumed=steps.start > 0)
             source = OneScene(scene, safeguard.trained if safeguard else range(len(scene.frames)))
         elif not source.groups:
             raise UserError(f"{config.data} has no training chunks. To only evaluate, use --max-num-iterations 0.")
@@ -165,7 +165,12 @@ class RoSplatPipeline(SplatPipeline):
         camera, batch = self.datamanager.eval_item(index)
         view, truth = model.view_of(camera), batch["pixels"]
         metrics, images = model.get_image_metrics_and_images(model.draw(model.stored_scene(), view), batch)
-        image = model.draw(model.predict(self.scene.nearest(view, model.config.inputs.views)), view)["rgb"]
+        try:
+            nearby = model.predict(self.scene.nearest(view, model.config.inputs.views))
+        except UserError as error:  # As where a video's camera rests. One such view must not end a run.
+            print(f"psnr_nearest takes the stored scene for held-out photo {index}. {error}")
+            nearby = model.stored_scene()
+        image = model.draw(nearby, view)["rgb"]
         metrics["psnr_nearest"] = psnr(image, truth.over(model.shown_background()), truth.mask).item()
         return metrics, images | {"nearest": image}
 

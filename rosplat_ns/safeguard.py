@@ -15,14 +15,20 @@ NEAREST_VIEWS = 4
 class Safeguard:
     """Sets a few training photos aside, to compare the first weights with the last. Held-out photos play no part."""
 
-    def __init__(self, model: RoSplatModel, scene: Scene) -> None:
+    def __init__(self, model: RoSplatModel, scene: Scene, resumed: bool) -> None:
         self.model, self.scene = model, scene
         total = len(scene.frames)
         count = min(MOST_CHECK_VIEWS, max(1, total // 6))
         self.checked = [(2 * place + 1) * total // (2 * count) for place in range(count)]
         self.trained = [index for index in range(total) if index not in self.checked]
-        self._first_weights = {name: value.to("cpu", copy=True) for name, value in model.backbone.state_dict().items()}
-        self._first_scores = self._scores()
+        current = self._weights()
+        if resumed:  # Its weights may have come to harm already.
+            model.load_pretrained()
+        self._first_weights, self._first_scores = self._weights(), self._scores()
+        model.backbone.load_state_dict(current)
+
+    def _weights(self) -> dict[str, torch.Tensor]:
+        return {name: value.to("cpu", copy=True) for name, value in self.model.backbone.state_dict().items()}
 
     def keep_the_better(self) -> None:
         first, last = self._first_scores, self._scores()

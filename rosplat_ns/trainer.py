@@ -42,7 +42,7 @@ class RoSplatTrainerConfig(SplatTrainerConfig):
     def resolve(self) -> None:
         length_is_open = self.max_num_iterations is None
         super().resolve()
-        if length_is_open and self.machine.device_type == "cpu" and self.pipeline.model.backbone.name != "sweep":
+        if length_is_open and self.training_device().type == "cpu" and self.pipeline.model.backbone.name != "sweep":
             self.max_num_iterations = LARGE_BACKBONE_CPU_STEPS
 
 

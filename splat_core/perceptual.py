@@ -11,6 +11,7 @@ from splat_core.errors import UserError
 
 MIN_SIDE = 16
 """VGG halves an image four times."""
+_MAX_SIDE = 1280  # The network takes about 2.4 kB a pixel.
 _VGG_REPOSITORY = "timm/vgg16.tv_in1k"  # torchvision's ImageNet weights.
 
 
@@ -25,8 +26,7 @@ def load_lpips(device: torch.device) -> torch.nn.Module:
     except Exception as error:  # The hub's client raises many kinds, which all mean the same to the user.
         raise UserError(
             f"LPIPS needs the VGG weights of {_VGG_REPOSITORY} (550 MB) from Hugging Face, and the download failed "
-            f"({error}). Go online once, or turn LPIPS off: --pipeline.model.lpips-metric False, and for rosplat "
-            "also set its LPIPS loss weight to 0."
+            f"({error}). Go online once; or, to train rosplat without, pass --pipeline.model.loss.lpips-weight 0."
         ) from error
     with warnings.catch_warnings(), torch.random.fork_rng([]):
         warnings.simplefilter("ignore")  # lpips calls torchvision with deprecated arguments.
@@ -41,6 +41,10 @@ def load_lpips(device: torch.device) -> torch.nn.Module:
 def lpips_distance(
     image: Float[Tensor, "*batch height width 3"], target: Float[Tensor, "*batch height width 3"]
 ) -> Float[Tensor, ""]:
-    """The mean over the batch, for colours in [0, 1]."""
+    """The mean over the batch, for colours in [0, 1]; for a large image, the mean over equal tiles."""
+    for axis in (-3, -2):
+        if (count := -(-image.shape[axis] // _MAX_SIDE)) > 1:
+            tiles = zip(image.tensor_split(count, axis), target.tensor_split(count, axis), strict=True)
+            return torch.stack([lpips_distance(*pair) for pair in tiles]).mean()
     pair = (x.reshape(-1, *x.shape[-3:]).contiguous().permute(0, 3, 1, 2) for x in (image, target))
     return load_lpips(image.device)(*pair, normalize=True).mean()

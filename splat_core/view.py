@@ -33,6 +33,16 @@ class View:
     def position(self) -> Float[Tensor, "3"]:
         return -(self.world_to_camera[:3, :3] * self.world_to_camera[:3, 3:]).sum(0)
 
+    @property
+    def projection(self) -> Float[Tensor, "3 4"]:
+        return self.intrinsics @ self.world_to_camera[:3]
+
+    def project(self, points: Float[Tensor, "*batch 3"]) -> tuple[Float[Tensor, "*batch 2"], Float[Tensor, "*batch"]]:
+        """Pixel positions and depths. Positions are finite but meaningless for points not in front."""
+        projection = self.projection
+        homogeneous = points @ projection[:, :3].T + projection[:, 3]
+        return homogeneous[..., :2] / homogeneous[..., 2:].clamp_min(1e-6), homogeneous[..., 2]
+
     def resized(self, width: int, height: int) -> View:
         """The same field of view on another pixel grid."""
         x_row, y_row, last_row = self.intrinsics

@@ -18,7 +18,7 @@ from splatsure_ns.recipes import RECIPES, Recipe, RecipeName, SrWeighting
 from splatsure_ns.upsamplers import UpsamplerConfig
 from splatsure_ns.weight_map import WeightNormalization
 
-_DEFAULT_BUDGETS = {"cuda": 5_000_000, "cpu": 200_000}
+_DEFAULT_BUDGETS = {"cuda": 5_000_000, "cpu": 100_000}
 
 
 @dataclass
@@ -58,7 +58,7 @@ class SplatsureModelConfig(SplatModelConfig):
     weight_normalization: WeightNormalization = "stretch"
     """'stretch' spreads a faint W to [0, 1], as the authors' code does; 'mean' divides W by its mean."""
     max_gaussians: int | None = None
-    """Densification stops at this count. If None, 5 million on CUDA and 200,000 on a CPU."""
+    """Densification stops at this count. If None, 5 million on CUDA and 100,000 on a CPU."""
 
     def full_recipe(self) -> Recipe:
         """With the user's changes."""

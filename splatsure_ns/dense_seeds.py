@@ -57,11 +57,9 @@ def _rays(view: View) -> Float[Tensor, "height width 3"]:
 
 def _project(points: Float[Tensor, "*batch 3"], view: View) -> tuple[Tensor, Tensor, Tensor]:
     """Positions from -1 to 1 across the image, depths, and which points are in view."""
-    projection = view.intrinsics @ view.world_to_camera[:3]
-    homogeneous = points @ projection[:, :3].T + projection[:, 3]
-    depths = homogeneous[..., 2]
-    positions = homogeneous[..., :2] / (depths[..., None] * points.new_tensor([view.width / 2, view.height / 2])) - 1
-    return positions.nan_to_num(2.0), depths, (positions.abs().amax(-1) < 1) & (depths > 0)
+    pixels, depths = view.project(points)
+    positions = pixels / points.new_tensor([view.width / 2, view.height / 2]) - 1
+    return positions, depths, (positions.abs().amax(-1) < 1) & (depths > 0)
 
 
 def _cells(points: Float[Tensor, "n 3"], small: _Small) -> tuple[Int[Tensor, " n"], Tensor, Tensor]:

@@ -27,10 +27,8 @@ class Fidelity:
 
 def screen_radii(means: Float[Tensor, "n 3"], axes: Float[Tensor, "n 3 3"], view: View) -> Float[Tensor, " n"]:
     """3·√(largest eigenvalue) in pixels. The renderer's radii are dilated and rounded, which would flatten ratios."""
-    projection = view.intrinsics @ view.world_to_camera[:3]
-    points = means @ projection[:, :3].T + projection[:, 3]
-    depths = points[:, 2:, None]
-    jacobians = (projection[:2, :3] - points[:, :2, None] / depths * projection[2, :3]) / depths
+    (pixels, depths), linear = view.project(means), view.projection[:, :3]
+    jacobians = (linear[:2] - pixels[..., None] * linear[2]) / depths[:, None, None]
     p, q = (jacobians[..., None] * axes[:, None]).sum(2).unbind(1)
     xx, xy, yy = (p * p).sum(1), (p * q).sum(1), (q * q).sum(1)
     return 3 * ((xx + yy) / 2 + torch.hypot((xx - yy) / 2, xy)).sqrt()

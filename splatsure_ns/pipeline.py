@@ -69,6 +69,9 @@ class SplatsurePipeline(SplatPipeline):
     def rate_factor(self, group: str, step: int) -> float:
         return self._stage(step).rate_factor(group, step)
 
+    def saves_after(self, step: int) -> bool:
+        return self._uses_sr and step + 1 == self._boundary
+
     def get_training_callbacks(self, training_callback_attributes: Any) -> list[TrainingCallback]:
         self._optimizers = training_callback_attributes.optimizers.optimizers
         return [

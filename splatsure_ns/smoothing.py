@@ -17,9 +17,8 @@ def pixel_sizes(means: Float[Tensor, "n 3"], views: Sequence[View]) -> Float[Ten
     """The world size of the smallest pixel that looks at each point; the largest such size for unseen points."""
     sizes = torch.full_like(means[:, 0], torch.inf)
     for view in views:
-        projection = view.intrinsics @ view.world_to_camera[:3]
-        x, y, z = torch.addmm(projection[:, 3:], projection[:, :3], means.T)
-        inside = ((x / z / view.width - 0.5).abs().maximum((y / z / view.height - 0.5).abs()) < 0.65) & (z > NEAR_PLANE)
+        pixels, z = view.project(means)
+        inside = ((pixels / pixels.new_tensor([view.width, view.height]) - 0.5).abs().amax(1) < 0.65) & (z > NEAR_PLANE)
         sizes = torch.where(inside, sizes.minimum(z / view.intrinsics[0, 0]), sizes)
     return sizes.minimum(sizes.nan_to_num(posinf=0).max()) if len(sizes) else sizes
 

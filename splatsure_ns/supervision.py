@@ -2,14 +2,18 @@
 
 import contextlib
 import io
+import shutil
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import nerfstudio.configs.base_config  # noqa: F401 (the host's `writer` cannot be imported before it)
 import numpy as np
 import torch
 from nerfstudio.utils import writer
 from PIL import Image
 
+from splat_core.capture.pixels import Pixels
 from splat_core.files import atomic_write
 from splatsure_ns.datamanager import SplatsureDataManager
 from splatsure_ns.loss import SrTarget
@@ -19,6 +23,8 @@ from splatsure_ns.upsamplers import UpsamplerConfig, upsample_photos
 from splatsure_ns.weight_map import Map, normalized, weight_map
 
 _LOGGED_MAPS = 8
+_SPILL_PREFIX = "spilled-targets-"
+_DISK_RESERVE = 10e9  # Bytes left for checkpoints.
 
 
 class SrSupervision:
@@ -28,14 +34,26 @@ class SrSupervision:
         """Writes the weight maps into `folder`, for the user to look at and for us to read back, then upsamples."""
         self._model, self._data, self._upsampler, self._folder = model, data, upsampler, folder
         self._write_weight_maps(self._weight_floor())
+        for leftover in folder.parent.glob(f"{_SPILL_PREFIX}*"):
+            shutil.rmtree(leftover)
+        self._spill = TemporaryDirectory(prefix=_SPILL_PREFIX, dir=folder.parent, ignore_cleanup_errors=True)
         self._images = upsample_photos(upsampler, data.photos, data.output_scale, self._read_weights, data.device)
 
     def target(self, index: int) -> SrTarget:
-        def load() -> SrTarget:
-            photo, weights = self._data.train_pixels(index), self._read_weights(index)
-            return sr_target(self._images[index], photo, weights, self._model.recipe.checks_upsampler)
+        return self._data.cache.get(("sr", index), lambda: self._load_target(index))
 
-        return self._data.cache.get(("sr", index), load)
+    def _load_target(self, index: int) -> SrTarget:
+        """One that the memory budget has no room for is spilled raw, which reads far faster than making it again."""
+        path = Path(self._spill.name) / f"{index}.pt"
+        if path.exists():
+            *pixels, weights = torch.load(path, self._data.device, weights_only=True, mmap=True)
+            return SrTarget(Pixels(*pixels), weights)
+        photo, weights = self._data.train_pixels(index), self._read_weights(index)
+        target = sr_target(self._images[index], photo, weights, self._model.recipe.checks_upsampler)
+        if target.nbytes > self._data.cache.free_bytes and shutil.disk_usage(path.parent).free > _DISK_RESERVE:
+            with atomic_write(path) as file:
+                torch.save([*vars(target.pixels).values(), target.weights], file)
+        return target
 
     def _weight_floor(self) -> float:
         """The user's, or else the trust that the upsampler earns on one photo."""

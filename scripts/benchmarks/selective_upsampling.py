@@ -26,13 +26,14 @@ def main(
 
     Args:
         images: A capture's image folder.
-        weights: A torch file that maps image file names to SR weights of the same height and width.
+        weights: The weight_maps folder of a run on those images.
         checkpoint: An upsampler that spandrel loads.
         scale: The enlargement.
         ordinary_tile_sizes: The longest side that the network sees in each ordinary tiling.
         context: Pixels seen around each tile, in all tilings. Unset, the default.
     """
-    maps: dict[str, Tensor] = torch.load(weights, weights_only=True)
+    names = {path.stem: path.name for path in images.iterdir()}
+    maps = {names[path.stem.split("_", 1)[1]]: read(path)[..., 0] / 255 for path in sorted(weights.glob("*.png"))}
     photos = [Photo(images / name, read(images / name), None, read) for name in maps]
 
     def run(config: UpsamplerConfig) -> tuple[list[SrImage], int]:

@@ -1,6 +1,6 @@
 """One photo of a capture: its files and camera, and reading it onto that camera's pixel grid."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -42,9 +42,6 @@ class Frame:
         (width, height), lens, zoom = self._scaled(scale), self.lens, pinhole_zoom(self.lens)
         rows = [[lens.fx * zoom * width, 0, lens.cx * width], [0, lens.fy * zoom * height, lens.cy * height], [0, 0, 1]]
         return View.from_opengl(self.camera_to_world, torch.tensor(rows), width, height)
-
-    def resized(self, width: int, height: int) -> "Frame":
-        return replace(self, size=(width, height))
 
     def original_scale(self) -> int:
         """How many times larger than the input the original is, to a whole number; 1 if there is none."""

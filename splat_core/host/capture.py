@@ -39,7 +39,8 @@ def _smaller_copy(path: Path, root: Path, prefix: str, factor: float) -> Path:
         return path
     parts = path.relative_to(root).parts if path.is_relative_to(root) else (path.name,)
     # COLMAP captures keep subfolders; nerfstudio's own lie flat.
-    options = [root.joinpath(f"{parts[0]}_{factor:g}", *parts[1:]), root / f"{prefix}_{factor:g}" / path.name]
+    options = [root.joinpath(f"{parts[0]}_{factor:g}", *parts[1:])] if len(parts) > 1 else []
+    options.append(root / f"{prefix}_{factor:g}" / path.name)
     return next((option for option in options if option.parent.is_dir()), path)
 
 

@@ -18,6 +18,7 @@ from nerfstudio.data.datamanagers.full_images_datamanager import FullImageDatama
 from nerfstudio.utils.rich_utils import CONSOLE
 
 from splat_core.cache import BudgetCache
+from splat_core.capture.image_files import ExifRule
 from splat_core.capture.pixels import Pixels
 from splat_core.errors import UserError
 from splat_core.host.capture import Capture, default_parser, load_capture
@@ -30,7 +31,7 @@ from splat_core.view import View
 class SplatDataManagerConfig(FullImageDatamanagerConfig):
     _target: type = field(default_factory=lambda: SplatDataManager)
     dataparser: AnnotatedDataParserUnion = field(default_factory=default_parser)
-    exif: Literal["auto", "stored", "upright"] = "auto"
+    exif: ExifRule = "auto"
     """Whether the poses describe a photo's stored pixels, or the photo after its EXIF turn. 'auto' tells from the
     camera's size, and stops where that cannot decide."""
     cache_gigabytes: float = 4.0
@@ -70,8 +71,7 @@ class SplatDataManager(FullImageDatamanager):
         train, held_out, parsed = self.capture.train, self.capture.held_out, self.capture.parsed
         self._check_limits()
         self.train_dataparser_outputs = parsed
-        # While training, the viewer's thumbnails must not come from the larger originals.
-        self.train_dataset = FrameDataset(train, [], parsed, 1 if test_mode == "val" else self.output_scale)
+        self.train_dataset = FrameDataset(train, [], parsed, self.output_scale)
         self.eval_dataset = FrameDataset(held_out, train, parsed, self.output_scale)
         self.cache = BudgetCache(int(config.cache_gigabytes * 1e9))
         self._order: Iterator[int] | None = None
@@ -129,8 +129,8 @@ class SplatDataManager(FullImageDatamanager):
         """Fills the cache, and finds a damaged file now and not halfway through training."""
         for index in range(len(self.capture.train)):
             self.train_pixels(index)
-        for frame in self.capture.held_out:
-            frame.read()
+        for index in range(len(self.capture.held_out)):
+            self.eval_item(index)
 
     def next_index(self, step: int) -> int:
         """Called once a step. A resumed run goes on in the order that the unbroken one would have had."""
@@ -150,6 +150,11 @@ class SplatDataManager(FullImageDatamanager):
         scale = min(self.output_scale, frame.original_scale())
         camera = cameras_of([frame], scale).to(self.device)
         return camera, {"image_idx": index, "pixels": read_best(frame, scale).to(self.device), "scale": scale}
+
+    @property
+    def fixed_indices_eval_dataloader(self) -> Iterator[tuple[Cameras, dict[str, Any]]]:  # type: ignore[override]
+        """Lazy, since the viewer reads every property as it starts."""
+        return map(self.eval_item, range(len(self.capture.held_out)))
 
     def next_held_out_index(self) -> int:
         return next(self._eval_order)

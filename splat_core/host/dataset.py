@@ -41,7 +41,7 @@ class FrameDataset(InputDataset):
 
     def __init__(self, frames: Sequence[Frame], spares: Sequence[Frame], parsed: DataparserOutputs, scale: int) -> None:
         """`spares` pad the cameras and file names to two, fewer than which ns-render cannot handle."""
-        self.frames, self.scale = frames, scale
+        self.frames, self.image_scale = frames, scale
         listed = [*frames, *spares][: max(2, len(frames))]
         names, cameras = [frame.original for frame in listed], cameras_of(listed, scale)
         super().__init__(replace(parsed, image_filenames=names, cameras=cameras, mask_filenames=None, metadata={}))
@@ -50,6 +50,6 @@ class FrameDataset(InputDataset):
         return len(self.frames)
 
     def get_data(self, image_idx: int, image_type: str = "float32") -> dict[str, Any]:
-        pixels = read_best(self.frames[image_idx], self.scale)
+        pixels = read_best(self.frames[image_idx], self.image_scale)
         data = {"image_idx": image_idx, "image": pixels.over(torch.zeros(3))}
         return data if pixels.mask is None else data | {"mask": pixels.mask[..., None]}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import UserDict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -22,7 +23,7 @@ from splat_core.errors import UserError, exit_on_user_error
 from splat_core.gaussians import SH_C0, Gaussians
 from splat_core.host.options import refuse
 from splat_core.metrics import psnr, ssim
-from splat_core.perceptual import MIN_SIDE, lpips_distance
+from splat_core.perceptual import MIN_SIDE, load_lpips, lpips_distance
 from splat_core.render import RenderOptions, render
 from splat_core.render.records import MAX_SH_DEGREE
 from splat_core.view import View
@@ -170,7 +171,12 @@ class SplatModel(SplatfactoModel):
     def view_of(self, camera: Cameras) -> View:
         if not isinstance(camera, Cameras):
             raise UserError("Gaussian splats draw whole cameras, not rays, so --render-nearest-camera cannot work.")
-        if (model := CameraType(camera.camera_type.item())) != CameraType.PERSPECTIVE:
+        # An error would end one of the viewer's threads in silence, so its previews come in perspective instead.
+        model, in_viewer = (
+            CameraType(camera.camera_type.item()),
+            threading.current_thread() is not threading.main_thread(),
+        )
+        if model != CameraType.PERSPECTIVE and not in_viewer:
             raise UserError(f"Only perspective cameras can be rendered, not {model.name}.")
         # Not the matrix method: a dataset's cameras centre that one for `ns-render interpolate`.
         pose, intrinsics = camera.camera_to_worlds.reshape(3, 4), Cameras.get_intrinsics_matrices(camera).reshape(3, 3)
@@ -205,9 +211,19 @@ class SplatModel(SplatfactoModel):
             shown = shown if pixels.mask is None else torch.where(pixels.mask[..., None], shown, truth)
             metrics[f"{prefix}psnr"] = psnr(shown, truth, pixels.mask).item()
             metrics[f"{prefix}ssim"] = ssim(shown, truth, pixels.mask).item()
-            if self.config.lpips_metric and not self.training and min(truth.shape[:2]) >= MIN_SIDE:
+            if not self.training and min(truth.shape[:2]) >= MIN_SIDE and self._has_lpips():
                 metrics[f"{prefix}lpips"] = lpips_distance(shown, truth).item()
         return metrics, {"img": torch.cat([truth, image], dim=1)}
+
+    def _has_lpips(self) -> bool:
+        """Offline, the other metrics are still worth having."""
+        try:
+            if self.config.lpips_metric:
+                load_lpips(self.device)
+        except UserError as error:
+            print(f"The results leave LPIPS out. {error}")
+            self.config.lpips_metric = False
+        return self.config.lpips_metric
 
     def get_training_callbacks(self, training_callback_attributes: Any) -> list[Any]:
         return []

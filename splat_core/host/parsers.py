@@ -12,7 +12,7 @@ import torch
 from nerfstudio.cameras.cameras import CAMERA_MODEL_TO_TYPE
 from nerfstudio.data.dataparsers.base_dataparser import DataparserOutputs
 from nerfstudio.data.dataparsers.blender_dataparser import BlenderDataParserConfig
-from nerfstudio.data.dataparsers.colmap_dataparser import ColmapDataParserConfig
+from nerfstudio.data.dataparsers.colmap_dataparser import ColmapDataParser, ColmapDataParserConfig
 from nerfstudio.data.dataparsers.nerfstudio_dataparser import Nerfstudio, NerfstudioDataParserConfig
 from nerfstudio.process_data.colmap_utils import create_ply_from_colmap
 from torch import Tensor
@@ -31,6 +31,19 @@ class _NerfstudioParser(Nerfstudio):
         positions, colors = read_points(ply_file_path)
         positions = (positions @ transform_matrix[:, :3].T + transform_matrix[:, 3]) * scale_factor
         return {"points3D_xyz": positions, "points3D_rgb": colors}
+
+
+class _ColmapParser(ColmapDataParser):
+    def _load_3D_points(self, colmap_path: Path, transform_matrix: Tensor, scale_factor: float) -> dict[str, Tensor]:
+        """The host's reader fails on a model of known poses with no points."""
+        return super()._load_3D_points(colmap_path, transform_matrix, scale_factor) if _has_points(colmap_path) else {}
+
+
+def _has_points(model: Path) -> bool:
+    binary, text = model / "points3D.bin", model / "points3D.txt"
+    if binary.exists():
+        return binary.stat().st_size > 8  # The count alone.
+    return text.exists() and any(line.strip()[:1].isdigit() for line in text.read_text().splitlines())
 
 
 def _colmap_folder(data: Path) -> Path | None:
@@ -67,7 +80,7 @@ def _clean_nerfstudio(config: NerfstudioDataParserConfig, scratch: Path) -> Nerf
     model = path.parent / _COLMAP_FOLDERS[0]
     if model.exists():
         applied = torch.tensor(content.setdefault("applied_transform", _OLD_COLMAP_TRANSFORM)).float()
-        if config.load_3D_points and "ply_file_path" not in content and any(model.glob("points3D.*")):
+        if config.load_3D_points and "ply_file_path" not in content and _has_points(model):
             content["ply_file_path"] = "points.ply"
             create_ply_from_colmap("points.ply", model, scratch, applied[:3])
     (scratch / "transforms.json").write_text(json.dumps(content))
@@ -97,6 +110,8 @@ def _cleaned(config: Any) -> Iterator[Any]:
             config = _clean_nerfstudio(config, Path(scratch))
         elif type(config) is BlenderDataParserConfig:
             config = _clean_blender(config, Path(scratch))
+        elif type(config) is ColmapDataParserConfig:
+            config = replace(config, _target=_ColmapParser)
         yield config
 
 

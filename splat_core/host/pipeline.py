@@ -13,6 +13,8 @@ from torchvision.utils import save_image
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.host.datamanager import SplatDataManager, SplatDataManagerConfig
 from splat_core.host.model import SplatModel, SplatModelConfig
+from splat_core.host.viewer import OpenAtFirstPhoto
+from splat_core.render import check_device
 
 
 @dataclass
@@ -43,11 +45,16 @@ class SplatPipeline(VanillaPipeline):
     ) -> None:
         # The parent's constructor would wrap the whole model in DDP, which Gaussians that change in number break.
         Pipeline.__init__(self)
+        if test_mode != "inference":  # Exporting needs no kernels.
+            check_device(torch.device(device))
         self.config, self.test_mode, self.world_size = config, test_mode, world_size
         self.datamanager = config.datamanager.setup(
             device=device, test_mode=test_mode, world_size=world_size, local_rank=local_rank
         )
+        # Only the viewer's thumbnails read these images; `ns-render dataset` builds a data manager of its own.
+        self.datamanager.train_dataset.image_scale = 1
         capture = self.datamanager.capture
+        self.first_camera = OpenAtFirstPhoto(capture)
         self._model = config.model.setup(scene_box=capture.parsed.scene_box, num_train_data=len(capture.train)).to(
             device
         )
@@ -63,6 +70,10 @@ class SplatPipeline(VanillaPipeline):
     def rate_factor(self, group: str, step: int) -> float:
         """Multiplies a parameter group's scheduled learning rate."""
         return 1.0
+
+    def saves_after(self, step: int) -> bool:
+        """Whether something slow or fragile comes next."""
+        return False
 
     def before_save(self) -> None:
         """Bring the model's stored scene up to date."""

@@ -18,6 +18,7 @@ from nerfstudio.configs.base_config import ViewerConfig
 from nerfstudio.engine.callbacks import TrainingCallback, TrainingCallbackLocation
 from nerfstudio.engine.optimizers import Optimizers
 from nerfstudio.engine.trainer import Trainer, TrainerConfig
+from nerfstudio.utils import comms, writer
 from nerfstudio.utils.decorators import check_main_thread
 
 from splat_core.errors import UserError, exit_on_user_error
@@ -47,11 +48,15 @@ class SplatTrainerConfig(TrainerConfig):
         default_factory=lambda: ViewerConfig(websocket_host="127.0.0.1", quit_on_train_completion=True)
     )
 
+    saved_in: tyro.conf.Suppress[Path | None] = None
+
+    def training_device(self) -> torch.device:
+        """Not stored, so that a run goes back to the GPU when there is one again."""
+        return torch.device("cuda" if self.machine.device_type == "cuda" and torch.cuda.is_available() else "cpu")
+
     def resolve(self) -> None:
         """Settles what was left open, so that config.yml says what ran and works from any directory."""
-        if self.machine.device_type != "cuda" or not torch.cuda.is_available():
-            self.machine.device_type = "cpu"
-        device = torch.device(self.machine.device_type)
+        device = self.training_device()
         check_device(device)
         if self.max_num_iterations is None:
             self.max_num_iterations = self.default_steps[device.type]
@@ -64,6 +69,12 @@ class SplatTrainerConfig(TrainerConfig):
         if self.experiment_name is None:  # The host would drop whatever follows a dot.
             self.experiment_name = (self.data.parent if self.data.is_file() else self.data).name
         self.output_dir = self.output_dir.resolve()
+        if self.load_dir and self.load_step is not None:  # Or ns-eval would look for that step in the new run.
+            self.load_checkpoint, self.load_dir, self.load_step = (
+                checkpoint_path(self.load_dir, self.load_step),
+                None,
+                None,
+            )
         self.load_dir, self.load_checkpoint = (
             path and path.resolve() for path in (self.load_dir, self.load_checkpoint)
         )
@@ -72,7 +83,16 @@ class SplatTrainerConfig(TrainerConfig):
     @exit_on_user_error()
     def save_config(self) -> None:
         self.resolve()
-        path, text = self.get_base_dir() / "config.yml", yaml.dump(self).encode()
+        if self.saved_in == self.get_base_dir() and not self.get_base_dir().exists():
+            raise UserError(
+                f"This run is no longer in {self.saved_in}. Set output_dir in its config.yml to where it is."
+            )
+        # Over an existing run, the trainer writes it once these options have proved to fit the checkpoint.
+        if not all_checkpoints(self.get_checkpoint_dir()):
+            self.write()
+
+    def write(self) -> None:
+        path, text = self.get_base_dir() / "config.yml", yaml.dump(replace(self, saved_in=self.get_base_dir())).encode()
         if not path.exists() or path.read_bytes() != text:
             with atomic_write(path) as file:
                 file.write(text)
@@ -84,7 +104,9 @@ class SplatTrainer(Trainer):
 
     def __init__(self, config: SplatTrainerConfig, local_rank: int = 0, world_size: int = 1) -> None:
         config.resolve()
-        super().__init__(config, local_rank, world_size)
+        self._as_asked, machine = config, replace(config.machine, device_type=config.training_device().type)
+        super().__init__(replace(config, machine=machine), local_rank, world_size)
+        self.train_lock = threading.RLock()  # type: ignore[assignment]  # Saving takes it, also from within a step.
         self.total_steps = config.max_num_iterations or 0
         self.steps_done = 0
         self._steps_saved: int | None = None
@@ -92,6 +114,7 @@ class SplatTrainer(Trainer):
 
     @exit_on_user_error()
     def setup(self, test_mode: Literal["test", "val", "inference"] = "val") -> None:
+        writer.EVENT_WRITERS.clear()  # Or an earlier run in this process would get this one's logs too.
         super().setup(test_mode)
         self.callbacks.append(TrainingCallback([TrainingCallbackLocation.AFTER_TRAIN_ITERATION], self._finish_step))
 
@@ -108,8 +131,6 @@ class SplatTrainer(Trainer):
             return own[-1]
         if config.load_dir is None:
             return config.load_checkpoint
-        if config.load_step is not None:
-            return checkpoint_path(config.load_dir, config.load_step)
         found = all_checkpoints(config.load_dir) or all_checkpoints(config.load_dir / config.relative_model_dir)
         if not found:
             raise UserError(f"--load-dir {config.load_dir} holds no checkpoint.")
@@ -119,7 +140,8 @@ class SplatTrainer(Trainer):
         if (path := self._checkpoint_to_resume()) is None:
             return
         state = read_checkpoint(path)
-        self.pipeline.load_pipeline(state.get("pipeline", {}), state.get("step", 0))
+        with self.train_lock:  # The viewer is up already.
+            self.pipeline.load_pipeline(state.get("pipeline", {}), state.get("step", 0))
         for name, optimizer in self.optimizers.optimizers.items():
             if name in state["optimizers"]:
                 optimizer.load_state_dict(state["optimizers"][name])
@@ -158,7 +180,10 @@ class SplatTrainer(Trainer):
         remaining = max(0, self.total_steps - self.steps_done)
         config_path = quote(str(self.base_dir / "config.yml"))
         if remaining or self._steps_saved is None:
-            self.pipeline.begin_training(self.steps_done, self.total_steps, self.base_dir)
+            with self.train_lock:
+                self.pipeline.begin_training(self.steps_done, self.total_steps, self.base_dir)
+            if comms.is_main_process():
+                self._as_asked.write()
         try:
             with self._deferring_interrupts():
                 self._run(remaining)
@@ -207,5 +232,7 @@ class SplatTrainer(Trainer):
 
     def _finish_step(self, step: int) -> None:
         self.steps_done, self._mid_step = step + 1, False
+        if self.pipeline.saves_after(step):
+            self.save_checkpoint()
         if self._interrupted:
             raise KeyboardInterrupt

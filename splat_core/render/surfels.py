@@ -30,12 +30,9 @@ class ProjectedSurfels:
 def project_surfels(
     centres: Float[Tensor, "n 3"], axes: Float[Tensor, "n 3 2"], opacities: Float[Tensor, " n"], view: View
 ) -> ProjectedSurfels:
-    projection = (view.intrinsics @ view.world_to_camera[:3]).detach()
-    homogeneous = centres @ projection[:, :3].T + projection[:, 3]
-    depths = homogeneous[:, 2]
-    inverse_depths = 1 / depths.clamp_min(NEAR_PLANE)[:, None]
-    pixels = homogeneous[:, :2] * inverse_depths
-    steps = (axes.mT @ projection[:, :3].T).mT * inverse_depths[..., None]
+    pixels, depths = (values.detach() for values in view.project(centres))
+    pixels = torch.where(depths[:, None] > NEAR_PLANE, pixels, 0)
+    steps = (axes.mT @ view.projection[:, :3].detach().T).mT / depths.clamp_min(NEAR_PLANE)[:, None, None]
     slopes = steps[:, 2]
     jacobians = steps[:, :2] - pixels[..., None] * slopes[:, None]
 

@@ -23,13 +23,14 @@ KEEP_FRAMES = """
     window.received = [];
     const address = URL.createObjectURL;
     URL.createObjectURL = (blob) => {
-        if (blob.type === "image/jpeg") window.received.push(blob);
+        // A frame's depth is labelled a JPEG too, but is a PNG.
+        if (blob.type === "image/jpeg") blob.bytes().then((bytes) => bytes[0] === 0xff && window.received.push(bytes));
         return address(blob);
     };
 """
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"
@@ -67,8 +68,7 @@ def viewer(command, log):
 
 def newest_frame(page):
     """Reduced to one size, since the viewer varies its resolution."""
-    wait_until(lambda: page.evaluate("received.length"))
-    data = page.evaluate("async () => Array.from(new Uint8Array(await received.at(-1).arrayBuffer()))")
+    data = page.evaluate("Array.from(received.at(-1))")
     return np.array(Image.open(io.BytesIO(bytes(data))).resize((30, 20), Image.Resampling.BOX), float)
 
 

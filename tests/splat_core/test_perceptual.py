@@ -29,5 +29,5 @@ def test_a_failed_download_names_the_way_out(monkeypatch):
         raise OSError("no route")
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
-    with pytest.raises(UserError, match="lpips-metric False"):
+    with pytest.raises(UserError, match="lpips-weight 0"):
         load_lpips(torch.device("cpu"))

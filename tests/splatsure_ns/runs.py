@@ -5,7 +5,6 @@ import operator
 from copy import deepcopy
 
 import torch
-from nerfstudio.utils import writer
 
 from splatsure_ns.method import splatsure
 
@@ -26,7 +25,6 @@ def configure(data, output, steps=30, **options):
 
 
 def prepare(config):
-    writer.EVENT_WRITERS.clear()
     config.save_config()
     torch.manual_seed(config.machine.seed)
     trainer = config.setup()

@@ -71,7 +71,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(tiny_capture, tmp_path, unbroken)
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match="No space left.*--load-config"):
         during_step(trainer, 35, lambda: patch.setattr("torch.save", write_half))
         trainer.train()
-    assert [path.name for path in trainer.checkpoint_dir.iterdir()] == ["step-000000020.ckpt"]
+    assert [path.name for path in trainer.checkpoint_dir.iterdir()] == ["step-000000029.ckpt"]  # The LR stage's end.
     assert not list(trainer.base_dir.glob(".*"))
     assert same_gaussians(train(reloaded(config)), unbroken[1])
 
@@ -85,12 +85,30 @@ def test_load_config_leaves_a_finished_run_alone(tiny_capture, tmp_path):
     assert before == [(path.stat().st_mtime_ns, path.read_bytes()) for path in files]
 
 
+def test_other_options_under_the_same_name_leave_a_run_alone(tiny_capture, tmp_path):
+    config = configure(tiny_capture, tmp_path, 2)
+    train(config)
+    with pytest.raises(SystemExit, match="other options"):
+        train(configure(tiny_capture, tmp_path, 4, model__sh_degree=1))
+    assert reloaded(config).pipeline.model.sh_degree == 3
+
+
+def test_a_moved_run_does_not_start_over_in_silence(tiny_capture, tmp_path):
+    config = configure(tiny_capture, tmp_path, 2)
+    train(config)
+    stored = reloaded(config)
+    config.get_base_dir().rename(tmp_path / "moved")
+    with pytest.raises(SystemExit, match="no longer in"):
+        train(stored)
+
+
 def test_load_dir_goes_on_learning_up_to_the_new_total(tiny_capture, tmp_path):
     first = configure(tiny_capture, tmp_path / "first", 20, **OPTIONS)
     before = train(first)
     second = configure(tiny_capture, tmp_path / "second", 120, **OPTIONS)
-    second.load_dir = first.get_checkpoint_dir()
+    second.load_dir, second.load_step = first.get_checkpoint_dir(), 19
     after = train(second)
+    assert reloaded(second).load_step is None
     assert all_checkpoints(second.get_checkpoint_dir())[-1].name == "step-000000119.ckpt"
     assert after.model.stage_boundary == 10
     assert after.get_average_eval_image_metrics()["psnr"] > before.get_average_eval_image_metrics()["psnr"] + 0.5

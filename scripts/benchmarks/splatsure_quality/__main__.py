@@ -36,6 +36,7 @@ class Benchmark:
     upsamplers: tuple[str, ...] = ("builtin",)
     """The baselines use the first, and our default each."""
     steps: int = 3000
+    max_gaussians: int = 50_000
     seeds: tuple[int, ...] = (0,)
     taus: tuple[float, ...] = (1.0, 1.3, 2.0)
     """Other values of τ, tried on the first capture with the first seed and upsampler."""
@@ -51,7 +52,7 @@ class Benchmark:
         for seed in self.seeds:
             for capture in self.captures:
                 base = Trial(capture.resolve(), "", seed, self.output.resolve(), self.steps, self.upsamplers[0])
-                base = replace(base, lpips=self.lpips, cold_cache=self.cold_cache)
+                base = replace(base, max_gaussians=self.max_gaussians, lpips=self.lpips, cold_cache=self.cold_cache)
                 yield from (replace(base, method=name, model_options=options) for name, options in _BASELINES.items())
                 for upsampler in self.upsamplers:
                     yield replace(base, method=f"Default, {Path(upsampler).stem}", upsampler=upsampler)
@@ -67,8 +68,8 @@ def _run_all(trials: list[Trial], workers: int) -> None:
 
 def main(benchmark: Benchmark) -> None:
     trials = list(benchmark.trials())
-    if stale := [trial for trial in trials if (result := trial.result()) and result["steps"] != trial.steps]:
-        raise SystemExit(f"{stale[0].folder()} was run for another number of steps. Use a new --output.")
+    if stale := [trial for trial in trials if (result := trial.result()) and not trial.matches(result)]:
+        raise SystemExit(f"{stale[0].folder()} was run for other steps or another budget. Use a new --output.")
     chosen = [trial for trial in trials if trial.method.startswith(benchmark.only or "")]
     _run_all([trial for trial in chosen if trial.method != _LOWERED], benchmark.workers)
     lowered = [

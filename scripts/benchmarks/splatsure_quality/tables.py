@@ -39,7 +39,8 @@ def conditions(results: list[Result]) -> list[str]:
         first, seeds = own[0], sorted(grouped(own, "seed"))
         sizes = "{input_size[0]}x{input_size[1]} in, {width:.0f}x{height:.0f} out".format(**first)
         split = "{train} training and {held_out} held-out photos".format(**first)
-        lines.append(f"{capture}: {sizes}, {split}, {first['steps']} steps, seeds {seeds}")
+        length = "{steps} steps, at most {budget:,} Gaussians".format(**first)
+        lines.append(f"{capture}: {sizes}, {split}, {length}, seeds {seeds}")
     return lines
 
 

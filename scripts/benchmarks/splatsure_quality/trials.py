@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from nerfstudio.utils import writer
 from PIL import Image
 from torchvision.utils import save_image
 
@@ -33,12 +32,16 @@ class Trial:
     steps: int
     upsampler: str = "builtin"
     model_options: dict[str, Any] = field(default_factory=dict)
+    max_gaussians: int = 50_000
     lpips: bool = True
     cold_cache: bool = False
 
     def folder(self, method: str | None = None) -> Path:
         name = "".join(letter if letter.isalnum() else "-" for letter in method or self.method)
         return self.output / self.capture.name / name / f"seed-{self.seed}"
+
+    def matches(self, result: dict[str, Any]) -> bool:
+        return (result["steps"], result["budget"]) == (self.steps, self.max_gaussians)
 
     def result(self, method: str | None = None) -> dict[str, Any] | None:
         path = self.folder(method) / "result.json"
@@ -56,10 +59,9 @@ def _train(trial: Trial) -> SplatsurePipeline:
     pipeline.datamanager.train_cameras_sampling_seed += trial.seed
     pipeline.upsampler.name = trial.upsampler
     pipeline.upsampler.cache_dir = (trial.folder() if trial.cold_cache else trial.output) / "cache"
-    vars(pipeline.model).update(trial.model_options, lpips_metric=trial.lpips)
+    vars(pipeline.model).update(trial.model_options, max_gaussians=trial.max_gaussians, lpips_metric=trial.lpips)
     pipeline.upsampler.selective = pipeline.model.recipe == "default"
     config.save_config()
-    writer.EVENT_WRITERS.clear()
     torch.manual_seed(trial.seed)
     trainer = config.setup()
     trainer.setup()
@@ -108,6 +110,7 @@ def run_trial(trial: Trial) -> None:
         "capture": trial.capture.name,
         "seed": trial.seed,
         "steps": trial.steps,
+        "budget": trial.max_gaussians,
         "mean_weight": np.mean(maps or 0),
     }
     for method in [ENLARGED] * (trial.method == "3DGS") + [trial.method]:

@@ -73,6 +73,21 @@ def test_with_no_factor_the_largest_photos_that_fit_are_taken(tiny_capture, max_
     assert (frame.path.parent.name, frame.size[0]) == (folder, size)
 
 
+def test_photos_may_lie_beside_the_cameras(tiny_capture, capture_copy):
+    shutil.rmtree(capture_copy / "images_4")
+    with transforms(capture_copy) as content:
+        for frame in content["frames"]:
+            frame["file_path"] = (capture_copy / frame["file_path"]).rename(capture_copy / frame["file_path"][7:]).name
+    assert_same(load(capture_copy, 4), load(tiny_capture, 4))
+
+
+def test_a_colmap_model_may_have_no_points(capture_copy):
+    write_colmap(capture_copy)
+    (capture_copy / "transforms.json").unlink()
+    (capture_copy / "sparse/0/points3D.txt").write_text("# 3D point list\n")
+    assert load(capture_copy).points is None
+
+
 def test_only_the_smaller_folder_need_exist(tiny_capture, capture_copy):
     shutil.rmtree(capture_copy / "images")
     assert_same(load(capture_copy), load(tiny_capture, 4))
