@@ -35,8 +35,8 @@ class Ablation:
 
     output: Path = Path("outputs/rosplat-ablation")
     """A folder for table.md and plots.png."""
-    steps: int = 300
-    scenes: int = 3
+    steps: int = 200
+    scenes: int = 2
     """Test scenes, which no training has seen. Each has two fixed targets that are never inputs."""
     views: tuple[int, ...] = (2, 4, 8, 16, 24, 48)
     zooms: tuple[int, ...] = (2, 4, 8)

@@ -55,7 +55,7 @@ def hear_witnesses(
     unhidden = confidence * (gap + 2).clamp(0, 1)
     mismatch = (difference.abs().sum(2) * unhidden).sum(1) / (unhidden.sum(1) + 0.1)
 
-    rays = (own.inverse_lenses @ image_grid(*depth.shape[1:], depth.device)).view_as(colors)
+    rays = (own.inverse_lenses @ image_grid(depth.shape[1], depth.shape[2], depth.device)).view_as(colors)
     baselines = (own.positions[:, None] - others.positions) @ own.rotations.mT
     sights = (rays * depth[:, None])[:, None] + baselines[..., None, None]
     turns = sights * sights.square().sum(2, keepdim=True).rsqrt() - (rays / length(rays))[:, None]
