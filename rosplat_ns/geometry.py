@@ -99,7 +99,8 @@ def clearance(
 
 
 def sample(maps: Float[Tensor, "n channels height width"], where: Tensor, mode: str = "bilinear") -> Tensor:
-    return F.grid_sample(maps, where, mode=mode, padding_mode="border", align_corners=False)
+    # On a NaN position, the backward pass of torch's CPU kernel writes out of bounds.
+    return F.grid_sample(maps, where.nan_to_num(), mode=mode, padding_mode="border", align_corners=False)
 
 
 def dilate(maps: Float[Tensor, "n *channels height width"]) -> Float[Tensor, "n *channels height width"]:

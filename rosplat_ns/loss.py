@@ -55,14 +55,15 @@ def rosplat_loss(
         color = rendering.color if background is None else rendering.color + (1 - rendering.alpha) * background
         if mask is not None:
             color = color.where(mask[..., None], target.image)
-        mse = (color - target.image).square().mean()
+        kept = 1.0 if target.mask is None else target.mask.float().mean().clamp_min(1e-6)  # A mask must not weaken it.
+        mse = (color - target.image).square().mean() / kept
         if config.lpips_weight == 0 or min(color.shape[:2]) < MIN_SIDE:
             return mse, mse
         images = torch.stack([color, target.image])
         if mask is not None:
             images = images * mask[..., None]
         ours, truth = images if images.is_cuda else _crop(images, generator)
-        return mse + config.lpips_weight * lpips_distance(ours, truth.detach()), mse
+        return mse + config.lpips_weight * lpips_distance(ours, truth.detach()) / kept, mse
 
     rows = []
     with torch.autocast(prediction.surface.means.device.type, enabled=False):

@@ -12,9 +12,8 @@ from rosplat_ns.backbones.interface import PixelGaussians, PosedImages
 from rosplat_ns.geometry import Cameras
 from rosplat_ns.options import NormalizationConfig
 from rosplat_ns.overlap import overlap_counts, surface_shares
+from splat_core.render.records import MIN_ALPHA
 
-ALPHA_CUTOFF = 1 / 255
-"""Renderers skip a Gaussian wherever its alpha is under this."""
 TABLE_STEPS = 512
 LEAST_EXPONENT = 0.02
 
@@ -48,7 +47,7 @@ def plan_normalization(
         trust = valid * pixels.gaussians.opacities.view_as(depth)
         band = config.tau, config.surface_tau
         exponents = m * surface_shares(cameras, depth, trust, band, max(config.layers, math.ceil(m)))
-        exponents = exponents * ((exponents > LEAST_EXPONENT) & (trust > ALPHA_CUTOFF))
+        exponents = exponents * ((exponents > LEAST_EXPONENT) & (trust > MIN_ALPHA))
     else:
         exponents = m * valid / overlap_counts(cameras, depth, valid, config.tau)
     if trained_overlap is not None:
@@ -70,13 +69,13 @@ def coverage_opacities(opacities: Float[Tensor, " n"], exponents: Float[Tensor, 
     """
     levels, depths = _optical_depths(opacities.device)
     scaled = _interpolate(_interpolate(opacities, levels, depths) * exponents, depths, levels)
-    return torch.where(opacities > ALPHA_CUTOFF, scaled.clamp(max=1), opacities)
+    return torch.where(opacities > MIN_ALPHA, scaled.clamp(max=1), opacities)
 
 
 @cache
 def _optical_depths(device: torch.device) -> tuple[Tensor, Tensor]:
     with torch.inference_mode(False):
-        levels = torch.linspace(ALPHA_CUTOFF, 1, TABLE_STEPS + 1, dtype=torch.float64)
+        levels = torch.linspace(MIN_ALPHA, 1, TABLE_STEPS + 1, dtype=torch.float64)
         middles = (levels[1:] + levels[:-1]) / 2
         depths = torch.cat([levels[:1] * 0, (-torch.log1p(-middles) / middles * levels.diff()).cumsum(0)])
         return levels.float().to(device), depths.float().to(device)

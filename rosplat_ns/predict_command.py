@@ -16,6 +16,7 @@ from rosplat_ns.options import NormalizationConfig
 from rosplat_ns.prediction import predict
 from rosplat_ns.transform import transform_gaussians
 from splat_core.cache import BudgetCache
+from splat_core.capture.image_files import ExifRule
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.host.capture import default_parser, load_capture
 from splat_core.ply import write_ply
@@ -36,7 +37,7 @@ class Predict:
     normalization: NormalizationConfig = field(default_factory=NormalizationConfig)
     backdrop: bool | None = None
     """Whether soft Gaussians fill the places that no photo saw. None: unless the photos show a cut-out object."""
-    exif: Literal["auto", "stored", "upright"] = "auto"
+    exif: ExifRule = "auto"
     """Whether the poses describe a photo's stored pixels, or the photo after its EXIF turn."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """'auto' is CUDA where there is one."""

@@ -88,7 +88,8 @@ def _depth_map(small: _Small, others: Sequence[_Small], sparse: Float[Tensor, "n
     cost = (
         torch.stack(costs).topk(min(2, len(costs)), dim=0, largest=False).values.mean(0)
     )  # The others may be occluded.
-    cost = sum(functional.avg_pool2d(cost, side, 1, side // 2, count_include_pad=False) for side in (1, 3, 7)) / 3
+    windows = [functional.avg_pool2d(cost, side, 1, side // 2, count_include_pad=False) for side in (1, 3, 7)]
+    cost = torch.stack(windows).mean(0)
 
     # Where the photos say little, lean towards the sparse points nearby.
     centres = _project(small.view.position + _rays(small.view.resized(*small.solid.shape[::-1])), small.view)[0]

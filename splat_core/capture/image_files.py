@@ -83,7 +83,8 @@ def read_mask(path: Path, shape: Size, rule: ExifRule) -> Bool[np.ndarray, "heig
 
 def resize(pixels: UInt8[np.ndarray, "h w channels"], size: Size) -> UInt8[np.ndarray, "height width channels"]:
     """Antialiased bicubic."""
-    if pixels.shape[1::-1] == size:
+    height, width, channels = pixels.shape
+    if (width, height) == size:
         return pixels
-    image = Image.frombytes("RGB" if pixels.shape[2] == 3 else "RGBa", pixels.shape[1::-1], pixels.tobytes())
+    image = Image.frombytes("RGB" if channels == 3 else "RGBa", (width, height), pixels.tobytes())
     return np.array(image.resize(size, Image.Resampling.BICUBIC))

@@ -182,7 +182,7 @@ class SplatModel(SplatfactoModel):
         pose, intrinsics = camera.camera_to_worlds.reshape(3, 4), Cameras.get_intrinsics_matrices(camera).reshape(3, 3)
         return View.from_opengl(pose, intrinsics, int(camera.width), int(camera.height)).to(self.device)
 
-    def get_outputs(self, camera: Cameras) -> Any:
+    def get_outputs(self, camera: Any) -> Any:
         """Draws exactly the camera that it is given. Training does not come through here."""
         return self.get_outputs_for_camera(camera, self.crop_box)
 

@@ -104,7 +104,8 @@ class SplatTrainer(Trainer):
 
     def __init__(self, config: SplatTrainerConfig, local_rank: int = 0, world_size: int = 1) -> None:
         config.resolve()
-        self._as_asked, machine = config, replace(config.machine, device_type=config.training_device().type)
+        machine = replace(config.machine, device_type="cuda" if config.training_device().type == "cuda" else "cpu")
+        self._as_asked = config
         super().__init__(replace(config, machine=machine), local_rank, world_size)
         self.train_lock = threading.RLock()  # type: ignore[assignment]  # Saving takes it, also from within a step.
         self.total_steps = config.max_num_iterations or 0

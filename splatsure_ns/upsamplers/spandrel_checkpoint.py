@@ -16,7 +16,7 @@ from splatsure_ns.upsamplers.tiling import Tiling
 class SpandrelUpsampler:
     def __init__(self, config: UpsamplerConfig) -> None:
         self.path = Path(config.name)
-        self.tiling = Tiling.configured(config, largest=256, context=16)
+        self.tiling = Tiling.configured(config, largest=256, context=24)
 
     def check(self) -> None:
         self._model()

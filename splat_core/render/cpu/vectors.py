@@ -11,7 +11,8 @@ Vector: TypeAlias = tuple[float, float, float]
 
 @inlined
 def row(array: np.ndarray, index: int) -> Vector:
-    return np.float64(array[index, 0]), np.float64(array[index, 1]), np.float64(array[index, 2])
+    """In double precision, which costs scalar code nothing."""
+    return array[index, 0] * 1.0, array[index, 1] * 1.0, array[index, 2] * 1.0
 
 
 @inlined
