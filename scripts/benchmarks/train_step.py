@@ -1,7 +1,7 @@
 """Times a whole training step through the real commands, beside OpenSplat and stock splatfacto.
 
 All train on the same photos at full size, from the same points, with one SH degree and no densification.
-Ours is an HR step at its dearest: the LR loss, and the SR loss on every pixel.
+Ours is an HR step of the SRGS recipe, which adds no points: the LR loss, and the SR loss on every pixel.
 """
 
 import json

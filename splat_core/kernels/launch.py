@@ -10,11 +10,15 @@ import numba
 import torch
 from numba.core import event
 
+# OpenMP shares torch's own threads. With another pool, each spins on the cores while the other works.
+numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
+
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 # One kernel at a time: the viewer renders from other threads, which Numba's `workqueue` layer does not survive.
 _launch_lock = threading.Lock()
 
-inlined = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+# Helpers allocate nothing, so they skip reference counting: an atomic operation for each array and call.
+inlined = numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 subroutine = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 
 

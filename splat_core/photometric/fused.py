@@ -13,9 +13,27 @@ from splat_core.photometric.ssim import RADIUS, WINDOW, ssim_terms
 
 Array = np.ndarray
 _TAPS = np.array(WINDOW, dtype=np.float32)
-_RING = 16  # Rows kept of each horizontally blurred map: a power of two that holds the window.
+_RING = 2 * RADIUS + 1  # Rows kept of each map. They are stored twice over, so that a window never wraps around.
 _MAPS = 7  # Four local means, then three derivatives.
 _terms = inlined(ssim_terms)
+
+
+@subroutine
+def _aligned_zeros(count: int) -> Array:
+    """Starting on a cache line; Numba's own arrays may not, and then every vector straddles two."""
+    spare = np.zeros(count + LANES, np.float32)
+    start = -(np.int64(spare.ctypes.data) // 4) % LANES
+    return spare[start : start + count]
+
+
+@inlined
+def _blurred(values: Array, centre: int, step: int) -> Lanes:
+    """The window is symmetric, which halves the chain of multiply-adds."""
+    total = load(values, centre) * _TAPS[RADIUS]
+    for offset in range(1, RADIUS + 1):
+        pair = load(values, centre - offset * step) + load(values, centre + offset * step)
+        total = fma(pair, _TAPS[RADIUS + offset], total)
+    return total
 
 
 @subroutine
@@ -23,19 +41,17 @@ def _blur_across(lines: Array, rings: Array, maps: range, y: int) -> None:
     """A line has a vector of zeros at each end, for the window to overhang."""
     padded = rings.shape[2]
     for index in maps:
+        row = (index * 2 * _RING + y % _RING) * padded
         for x in range(0, padded, LANES):
-            total = spread(0.0)
-            for tap in range(2 * RADIUS + 1):
-                total = fma(load(lines, index * lines.shape[1] + LANES + x + tap - RADIUS), _TAPS[tap], total)
-            store(rings, (index * _RING + y % _RING) * padded + x, total)
+            total = _blurred(lines, index * lines.shape[1] + LANES + x, 1)
+            store(rings, row + x, total)
+            store(rings, row + _RING * padded + x, total)
 
 
 @inlined
 def _blur_down(rings: Array, index: int, y: int, x: int) -> Lanes:
-    total = spread(0.0)
-    for tap in range(2 * RADIUS + 1):
-        total = fma(load(rings, (index * _RING + (y + tap - RADIUS) % _RING) * rings.shape[2] + x), _TAPS[tap], total)
-    return total
+    padded = rings.shape[2]
+    return _blurred(rings, (index * 2 * _RING + (y - RADIUS) % _RING + RADIUS) * padded + x, padded)
 
 
 @inlined
@@ -51,7 +67,10 @@ def _band(start: int, stop: int, a: Array, b: Array, weights: Array, ssim_weight
     width = a.shape[1]
     padded = (width + LANES - 1) // LANES * LANES
     line = padded + 2 * LANES
-    lines, rings = np.zeros((_MAPS, line), np.float32), np.zeros((_MAPS, _RING, padded), np.float32)
+    lines, rings = (
+        _aligned_zeros(_MAPS * line).reshape(_MAPS, line),
+        _aligned_zeros(_MAPS * 2 * _RING * padded).reshape(_MAPS, 2 * _RING, padded),
+    )
     loss = 0.0
     for y in range(start - RADIUS * 3, stop + RADIUS):
         for x in range(0, width, LANES):

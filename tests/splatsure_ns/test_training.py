@@ -65,7 +65,7 @@ def test_transparent_photos_with_no_points_train_a_transparent_scene(capture_cop
     for path in (capture_copy / "images").iterdir():
         Image.fromarray(np.dstack([np.array(Image.open(path)), np.full((64, 96), 100, np.uint8)])).save(path)
     options = {"datamanager__dataparser__downscale_factor": None, "datamanager__scale": 2, "model__num_random": 3000}
-    pipeline = train(configure(capture_copy, tmp_path, 200, model__lr_fraction=0.9, **options))
+    pipeline = train(configure(capture_copy, tmp_path, 600, model__lr_fraction=0.9, **options))
     outputs = pipeline.model.get_outputs_for_camera(pipeline.datamanager.train_dataset.cameras[:1])
     assert pipeline.model.get_rgba_image(outputs)[..., 3].mean() == pytest.approx(100 / 255, abs=0.1)
 
