@@ -13,6 +13,16 @@ from scripts.benchmarks import train_step
 from scripts.benchmarks.commands import Finished, run
 from splat_core.host.capture import default_parser, load_capture
 
+# Timed from within: whole start-ups scatter by more than the plugin adds.
+_REGISTER = """
+import time, tyro, nerfstudio.plugins.registry as registry
+discover, registry.discover_methods = registry.discover_methods, lambda: ({}, {})
+import nerfstudio.scripts.train
+start = time.perf_counter()
+tyro.extras.subcommand_type_from_defaults(*discover())
+print(time.perf_counter() - start)
+"""
+
 
 def _show(what: str, seconds: float, gigabytes: float | None = None) -> None:
     print(f"{what:<58}{seconds:9.3f} s" + (f"{gigabytes:7.2f} GB" if gigabytes else ""), flush=True)
@@ -34,13 +44,8 @@ def _best_of(count: int, work: Callable[[], object]) -> float:
 
 
 def start_up(scratch: Path) -> None:
-    """The host alone is the same command with plugin discovery finding nothing."""
-    help_page = (
-        "import sys; sys.argv = ['ns-train', '--help']; from nerfstudio.scripts.train import entrypoint as e; e()"
-    )
-    no_plugins = "import nerfstudio.plugins.registry as r; r.discover_methods = lambda: ({}, {}); "
-    for what, code in {"ns-train --help, host alone": no_plugins + help_page, "ns-train --help": help_page}.items():
-        _show(what, _best_of(3, lambda code=code: run("python", "-c", code)))
+    _timed("ns-train --help", "ns-train", "--help")
+    _show("  the plugin's part", min(float(run("python", "-c", _REGISTER).lines[-1][1]) for _ in range(3)))
     print(
         run("python", "-m", "scripts.benchmarks.kernels", "compile", NUMBA_CACHE_DIR=str(scratch)).lines[-1][1], end=""
     )
@@ -90,7 +95,7 @@ def whole_runs(capture: Path, scratch: Path, steps: int) -> None:
         "start-up": "held-out photos",
         "loading and seeding": r"^0 \(",
         "LR stage": "Scoring",
-        "scoring and weight maps": "Mean SR weight",
+        "scoring, readying the upsampler, weight maps": "Mean SR weight",
         "upsampling": "Training at",
         "HR stage": "Training Finished",
     }
