@@ -14,8 +14,8 @@ from rosplat_ns.backbones.sweep.witnesses import TOLERANCE, Testimony
 from rosplat_ns.geometry import Cameras, image_grid, length
 from splat_core.gaussians import SH_C0, rgb_to_sh
 
-SIZE = 0.6
-"""The untrained standard deviation in pixel footprints: about the least that leaves no gap."""
+SIZE = 0.67
+"""The untrained standard deviation in pixel footprints: about the least that leaves no gap at 8x."""
 OFFSET = 0.6
 """Pixels by which the untrained Gaussians move towards the nearer side, on slopes well over `LEAST_SLOPE`."""
 LEAST_SLOPE = 0.15
