@@ -98,11 +98,10 @@ def test_a_cut_out_object_gets_no_backdrop(shipped):
 
 
 def test_an_eightfold_render_has_few_holes(shipped):
-    """Guards the 1% that the shipped weights leave here. The aim of 0.5% is not met yet."""
     surface = predict(shipped, room_inputs()).surface
     small, large = (render(surface, TARGET.resized(84 * zoom, 60 * zoom)).alpha[..., 0] for zoom in (1, 8))
     covered = F.interpolate(small[None, None], scale_factor=8)[0, 0] >= 0.9
-    assert covered.float().mean() > 0.95 and (covered & (large < 0.9)).float().mean() < 0.015
+    assert covered.float().mean() > 0.95 and (covered & (large < 0.9)).float().mean() < 0.005
 
 
 def test_footprints_span_the_steps_between_neighbouring_points():
