@@ -1,0 +1,71 @@
+"""Whole runs on CUDA, held to the same runs on a CPU."""
+
+import traceback
+import warnings
+
+import pytest
+import torch
+
+pytest.importorskip("nerfstudio")
+
+from tests.conftest import needs_cuda  # noqa: E402
+from tests.rosplat_ns.host import runs as rosplat_runs  # noqa: E402
+from tests.splatsure_ns import runs as splatsure_runs  # noqa: E402
+
+pytestmark = needs_cuda
+
+
+def splatsure_on(device_type, data, output, steps, **options):
+    config = splatsure_runs.configure(data, output / device_type, steps, upsampler__name="builtin", **options)
+    config.machine.device_type = device_type
+    return config
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"model__recipe": "paper"},
+        {"model__recipe": "mip-splatting"},
+        {"model__use_bilateral_grid": True, "model__camera_optimizer__mode": "SO3xR3"},
+        {"datamanager__cache_gigabytes": 0.0},
+    ],
+    ids=str,
+)
+def test_splatsure_learns_as_well_as_on_a_cpu_and_opens_there(tiny_capture, tmp_path, options):
+    cpu, cuda = (splatsure_on(name, tiny_capture, tmp_path, 200, **options) for name in ("cpu", "cuda"))
+    pipeline = splatsure_runs.train(cuda)
+    assert pipeline.model.means.is_cuda
+    psnr = pipeline.get_average_eval_image_metrics()["psnr"]
+    assert psnr == pytest.approx(splatsure_runs.scores(cpu)["psnr"], abs=1.0)
+    assert rosplat_runs.reopen(cuda).get_average_eval_image_metrics()["psnr"] == pytest.approx(psnr, abs=0.02)
+
+
+def test_rosplat_learns_as_well_as_on_a_cpu_and_opens_there(tiny_capture, tmp_path):
+    psnrs = []
+    for device_type in ("cpu", "cuda"):
+        config = rosplat_runs.configure(tiny_capture, tmp_path / device_type, 5)
+        config.machine.device_type = device_type
+        pipeline = rosplat_runs.train(config).pipeline.eval()
+        assert pipeline.model.means.device.type == device_type
+        psnrs += [each.get_average_eval_image_metrics()["psnr"] for each in (pipeline, rosplat_runs.reopen(config))]
+    assert max(psnrs) - min(psnrs) < 0.5
+
+
+@pytest.mark.parametrize("step", [60, 160], ids=["LR", "HR"])
+def test_only_gsplat_waits_for_the_gpu_in_a_splatsure_step(tiny_capture, tmp_path, step):
+    trainer = splatsure_runs.prepare(splatsure_on("cuda", tiny_capture, tmp_path, 200))
+    trainer.train()
+    supervision, waits = trainer.pipeline._supervision, []
+    trainer.pipeline._supervision = supervision if step >= 100 else None
+    with warnings.catch_warnings():
+        warnings.simplefilter("always")
+        torch.cuda.set_sync_debug_mode("warn")
+        warnings.showwarning = lambda *_: waits.append("".join(traceback.format_stack(limit=6)))
+        try:
+            trainer.train_iteration(step)
+            trainer.pipeline._after_step(step)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    assert waits, "gsplat reads the number of tile overlaps back"
+    assert [stack for stack in waits if "gsplat" not in stack] == []
