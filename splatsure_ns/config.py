@@ -69,7 +69,7 @@ class SplatsureModelConfig(SplatModelConfig):
     def check(self) -> None:
         super().check()
         refuse(self, "Gaussians split in two, as in Splatfacto itself.", n_split_samples=2)
-        refuse(self, "None of its losses reads depth.", output_depth_during_training=False)
+        refuse(self, "It renders depth in training whenever a loss reads it.", output_depth_during_training=False)
         recipe = self.full_recipe()
         rules = [
             ("lr-fraction", 0 <= recipe.lr_fraction <= 1, "from 0 to 1"),

@@ -22,10 +22,13 @@ from splatsure_ns.resampling import shrink
 from splatsure_ns.schedule import RefinementSchedule
 from splatsure_ns.stages import Stage
 from splatsure_ns.supervision import SrSupervision
+from splatsure_ns.surface_prior import SurfacePrior
 from splatsure_ns.upsamplers import check_upsampler
 
 if TYPE_CHECKING:
     from splatsure_ns.config import SplatsurePipelineConfig
+
+_SETTLING_STEPS = 100  # Until then the seeds are too faint to have a surface.
 
 
 class SplatsurePipeline(SplatPipeline):
@@ -46,9 +49,10 @@ class SplatsurePipeline(SplatPipeline):
             print(f"Upsampler: {self.config.upsampler.name}, {data.output_scale}x, from step {self._boundary}.")
             check_upsampler(self.config.upsampler, data.photos, data.output_scale)
         self._sparse = None if model.config.random_init else data.capture.points
-        self._clearance = None
+        self._clearance = self._prior = None
         if self._sparse is not None and model.recipe.fights_floaters:
             self._clearance = Clearance(self._sparse[0], data.train_views)
+            self._prior = SurfacePrior.for_capture(self._sparse[0], data.train_views)
         if first_step == 0:
             self._plant_seeds()
 
@@ -108,22 +112,30 @@ class SplatsurePipeline(SplatPipeline):
             self._enter_hr_stage()
         view, batch = self.datamanager.next_train(step)
         index, scale = batch["image_idx"], self.datamanager.output_scale if stage.high_resolution else 1
-        view = model.posed(view, index).resized(view.width * scale, view.height * scale)
+        photo, photo_view = batch["pixels"], model.posed(view, index)
+        view = photo_view.resized(view.width * scale, view.height * scale)
         options = model.render_options() if stage.high_resolution else model.lr_render_options()
         lifetime = stage if model.recipe.fresh_hr_model else Stage(0, self._total_steps, stage.high_resolution)
         sh_degree = (step - lifetime.start) // max(1, lifetime.scaled(config.sh_degree_interval))
-        rendering = render(model.scene(sh_degree), view, replace(options, absgrad=config.use_absgrad))
+        scene = model.scene(sh_degree)
+        rendering = render(scene, view, replace(options, absgrad=config.use_absgrad, depth=self._prior is not None))
         self._seen = rendering.footprints, view
 
         background = model.training_background()
         image = model.exposed(rendering.over(background), index)
         small = shrink(image, scale, model.recipe.shrink_filter)
-        lr_loss = masked_loss(small, batch["pixels"], background, config.ssim_lambda)
+        lr_loss = masked_loss(small, photo, background, config.ssim_lambda)
         losses = {"lr_loss": (1 - config.sr_weight) * lr_loss if stage.high_resolution else lr_loss}
         if self._supervision is not None:
             target = self._supervision.target(index)
             sr_loss = masked_loss(image, target.pixels, background, config.ssim_lambda, target.weights.float())
             losses["sr_loss"] = config.sr_weight * sr_loss
+        if self._prior is not None:
+            prior = self._prior.in_photo(rendering, photo)
+            if step % 2 == 0 and step > _SETTLING_STEPS:
+                opaque = photo.alpha is None and photo.mask is None and config.background_color == "random"
+                prior = prior + self._prior.off_photo(scene, photo_view, model.lr_render_options(), opaque)
+            losses["surface_prior"] = (1 - config.sr_weight) * prior if stage.high_resolution else prior
         return {}, losses | model.regularizers(), {"gaussian_count": model.num_points}
 
     def _after_step(self, step: int) -> None:
@@ -134,6 +146,8 @@ class SplatsurePipeline(SplatPipeline):
             return
         model.densifier.observe(footprints, view)
         if rule := schedule.refinement(done):
+            if stage.stop < self._total_steps:
+                rule = replace(rule, budget=round(rule.budget * model.recipe.lr_budget_share))
             floaters = self._clearance.contains(model.means) if self._clearance else None
             model.densifier.refine(model.gauss_params, self._optimizers, rule, floaters)
             model.update_smoothing(views)

@@ -18,10 +18,12 @@ class Recipe:
     """Start the HR stage from the sparse points again."""
     lr_pixel_filter: bool = False
     """Render the LR stage with Mip-Splatting's 2D filter, so that its Gaussians stay right at a larger size."""
+    lr_budget_share: float = 1.0
+    """How much of the Gaussian budget the LR stage may fill, if an HR stage follows."""
     smoothing: float = 0.0
     """The variance of Mip-Splatting's 3D filter, in px² of the closest photo."""
     fights_floaters: bool = False
-    """Fill the gaps between the sparse points, and clear the space just around each camera."""
+    """Fill the gaps between the sparse points, clear the space around each camera, and prefer smooth surfaces."""
     shrink_filter: ShrinkFilter = "area"
     """How an HR render is brought to the photo's size."""
     checks_upsampler: bool = False
@@ -30,7 +32,13 @@ class Recipe:
 
 RECIPES: dict[RecipeName, Recipe] = {
     "default": Recipe(
-        0.5, "selective", lr_pixel_filter=True, fights_floaters=True, shrink_filter="bicubic", checks_upsampler=True
+        0.5,
+        "selective",
+        lr_pixel_filter=True,
+        lr_budget_share=0.5,
+        fights_floaters=True,
+        shrink_filter="bicubic",
+        checks_upsampler=True,
     ),
     "paper": Recipe(0.5, "selective", fresh_hr_model=True),
     "srgs": Recipe(0.0, "everywhere"),

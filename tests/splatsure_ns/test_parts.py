@@ -9,6 +9,8 @@ from PIL import Image
 from scipy.spatial import KDTree
 
 from splat_core.capture.pixels import Pixels
+from splat_core.gaussians import Gaussians
+from splat_core.render import RenderOptions
 from splatsure_ns.clearance import Clearance
 from splatsure_ns.dense_seeds import with_gaps_filled
 from splatsure_ns.densification import Densifier, Refinement
@@ -16,6 +18,7 @@ from splatsure_ns.loss import masked_loss
 from splatsure_ns.resampling import enlarge, shrink
 from splatsure_ns.smoothing import pixel_sizes, smoothed
 from splatsure_ns.stages import Stage
+from splatsure_ns.surface_prior import SurfacePrior, roughness
 from splatsure_ns.targets import back_projected, trust
 from tests.splat_core.dense import some_gaussians
 from tests.splatsure_ns.test_fidelity import facing
@@ -68,6 +71,38 @@ def test_the_3d_filter_keeps_each_gaussians_mass_and_follows_the_closest_camera(
 def test_the_clearance_is_half_the_distance_to_the_scene():
     clearance = Clearance(torch.randn(200, 3) * torch.tensor([0.1, 0.1, 0]), [facing(4)])
     assert clearance.contains(torch.tensor([[0, 0, -2.1], [0, 0, -1.9], [1.9, 0, -4]])).tolist() == [True, False, True]
+
+
+def test_a_depth_step_costs_its_log_ratio_unless_the_colour_steps_or_nothing_is_there(device):
+    depth, grey = torch.ones(8, 10, 1, device=device), torch.zeros(8, 10, 3, device=device)
+    depth[:, 4:], solid = np.e, torch.ones_like(depth)
+    for unit in (1, 50):
+        assert roughness(unit * depth, grey, solid).item() == pytest.approx(1 / 10, rel=1e-4)
+    assert roughness(depth, grey + (depth > 1), solid) < 1e-4
+    assert roughness(depth, grey, solid * (depth > 1)) == 0
+
+
+def test_the_surface_prior_grows_with_the_spacing_of_the_photos():
+    def prior(spacing, count=5):
+        return SurfacePrior.for_capture(torch.zeros(9, 3), [facing(10.0, spacing * i) for i in range(count)])
+
+    assert prior(0.0) is prior(0.3) is prior(1.0, count=1) is None
+    assert prior(1.0).spacing == pytest.approx(1.0)
+    assert 0 < prior(1.0).strength < prior(1.5).strength < prior(4.0).strength == prior(4.0, count=2).strength == 1
+
+
+def test_the_surface_prior_fades_a_floater_and_fills_only_opaque_scenes(device):
+    def opacity_gradients(means, sizes, opaque):
+        count, opacities = len(means), torch.full((len(means),), 0.5, device=device, requires_grad=True)
+        fields = torch.tensor(means), torch.ones(count, 4), torch.tensor(sizes)[:, None].repeat(1, 3)
+        scene = Gaussians(*(field.to(device) for field in fields), opacities, torch.zeros(count, 3, device=device))
+        loss = SurfacePrior(0.1, 1.0).off_photo(scene, facing(4.0).to(device), RenderOptions(), opaque)
+        return torch.autograd.grad(loss, opacities)[0]
+
+    wall, floater = [0.0, 0.0, 0.0], [0.0, 0.0, -2.0]
+    assert opacity_gradients([wall, floater], [3.0, 0.1], opaque=False)[1] > 1e-3
+    assert opacity_gradients([wall], [3.0], opaque=False).abs() < 1e-5
+    assert opacity_gradients([wall], [3.0], opaque=True) < -0.05
 
 
 def test_new_seeds_lie_on_the_surfaces_that_sparse_points_missed(device):
