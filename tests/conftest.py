@@ -1,3 +1,4 @@
+import importlib
 import os
 import shutil
 
@@ -7,6 +8,13 @@ import torch
 from splat_core.scenes.sample import write_sample_capture
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+def pytest_configure(config):
+    """Compiles gsplat once, before the workers start. In the private cache each would do so again, for minutes."""
+    if torch.cuda.is_available():
+        os.environ.setdefault("TORCH_EXTENSIONS_DIR", str(config.cache.mkdir("torch_extensions")))
+        importlib.import_module("gsplat.cuda._backend")
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_cuda)])
