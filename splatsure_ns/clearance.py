@@ -8,6 +8,8 @@ from torch import Tensor
 
 from splat_core.view import View
 
+_WIDEST = 0.3  # A standard deviation, over the distance to a camera.
+
 
 class Clearance:
     """A ball around each camera, half as wide as the distance to the nearest sparse points, a few strays aside."""
@@ -23,3 +25,9 @@ class Clearance:
         for eye, radius in zip(self._eyes, self._radii, strict=True):
             inside |= (means - eye).norm(dim=1) < radius
         return inside
+
+
+@torch.no_grad()
+def keep_off_camera(log_scales: Float[Tensor, "n 3"], means: Float[Tensor, "n 3"], view: View) -> None:
+    """Shrinks, in place, each Gaussian that reaches the camera. Seen from nearby, one such veils the whole frame."""
+    log_scales.clamp_(max=(means - view.position).norm(dim=1, keepdim=True).mul_(_WIDEST).clamp_min_(1e-6).log_())

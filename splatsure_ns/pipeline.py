@@ -13,7 +13,7 @@ from torch import Tensor
 
 from splat_core.host.pipeline import SplatPipeline
 from splat_core.render import render
-from splatsure_ns.clearance import Clearance
+from splatsure_ns.clearance import Clearance, keep_off_camera
 from splatsure_ns.datamanager import SplatsureDataManager
 from splatsure_ns.dense_seeds import MAX_VIEWS, with_gaps_filled
 from splatsure_ns.loss import masked_loss
@@ -142,6 +142,8 @@ class SplatsurePipeline(SplatPipeline):
         model, views, stage = self.model, self.datamanager.train_views, self._stage(step)
         schedule, done = RefinementSchedule(model.config, stage, len(views)), step + 1 - stage.start
         footprints, view = self._seen
+        if self._clearance:
+            keep_off_camera(model.gauss_params["scales"], model.means, view)
         if footprints is None or not schedule.is_active(done):
             return
         model.densifier.observe(footprints, view)

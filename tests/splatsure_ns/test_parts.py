@@ -10,8 +10,8 @@ from scipy.spatial import KDTree
 
 from splat_core.capture.pixels import Pixels
 from splat_core.gaussians import Gaussians
-from splat_core.render import RenderOptions
-from splatsure_ns.clearance import Clearance
+from splat_core.render import RenderOptions, render
+from splatsure_ns.clearance import Clearance, keep_off_camera
 from splatsure_ns.dense_seeds import with_gaps_filled
 from splatsure_ns.densification import Densifier, Refinement
 from splatsure_ns.loss import masked_loss
@@ -71,6 +71,20 @@ def test_the_3d_filter_keeps_each_gaussians_mass_and_follows_the_closest_camera(
 def test_the_clearance_is_half_the_distance_to_the_scene():
     clearance = Clearance(torch.randn(200, 3) * torch.tensor([0.1, 0.1, 0]), [facing(4)])
     assert clearance.contains(torch.tensor([[0, 0, -2.1], [0, 0, -1.9], [1.9, 0, -4]])).tolist() == [True, False, True]
+
+
+def test_a_giant_beside_the_camera_stops_veiling_the_frame():
+    view, means = facing(4.0), torch.tensor([[2.0, 0, -3.9], [0, 0, 0]])
+    log_scales = torch.tensor([[1.5] * 3, [0.1] * 3]).log()
+
+    def corner_alpha():
+        scene = Gaussians(means, torch.ones(2, 4), log_scales.exp(), torch.ones(2), torch.ones(2, 3))
+        return render(scene, view).alpha[0, -1].item()
+
+    assert corner_alpha() > 0.4
+    keep_off_camera(log_scales, means, view)
+    assert corner_alpha() < 0.03
+    torch.testing.assert_close(log_scales[1].exp(), torch.full((3,), 0.1))
 
 
 def test_a_depth_step_costs_its_log_ratio_unless_the_colour_steps_or_nothing_is_there(device):
