@@ -121,7 +121,10 @@ def test_ns_viewer_shows_the_scene_and_our_controls_change_it(finished_run, tmp_
 
 
 def test_moving_the_camera_during_training_disturbs_neither(tiny_capture, tmp_path):
+    """Each run has an empty cache: tiles that other runs upscaled next to ours would change the last digits."""
+
     def command(*options):
+        options += ("--pipeline.upsampler.cache-dir", tmp_path / "cache")
         return train_command("splatsure", tiny_capture, 400, "--start-paused", True, "--timestamp", "a", *options)
 
     with viewer(command, tmp_path / "log") as (page, process):
@@ -135,4 +138,5 @@ def test_moving_the_camera_during_training_disturbs_neither(tiny_capture, tmp_pa
         assert process.wait(timeout=120) == 0
     (checkpoint,) = tmp_path.rglob("step-000000399.ckpt")
     watched = torch.load(checkpoint, weights_only=True)["pipeline"]["_model.gauss_params.means"]
-    assert torch.equal(watched, train(configure(tiny_capture, tmp_path / "unwatched", 400)).model.means)
+    unwatched = configure(tiny_capture, tmp_path / "unwatched", 400, upsampler__cache_dir=tmp_path / "other cache")
+    assert torch.equal(watched, train(unwatched).model.means)
