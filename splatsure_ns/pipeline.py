@@ -124,8 +124,8 @@ class SplatsurePipeline(SplatPipeline):
         background = model.training_background()
         image = model.exposed(rendering.over(background), index)
         small = shrink(image, scale, model.recipe.shrink_filter)
-        lr_loss = masked_loss(small, photo, background, config.ssim_lambda)
-        losses = {"lr_loss": (1 - config.sr_weight) * lr_loss if stage.high_resolution else lr_loss}
+        photo_weight = 1 - config.sr_weight if stage.high_resolution else 1.0
+        losses = {"lr_loss": photo_weight * masked_loss(small, photo, background, config.ssim_lambda)}
         if self._supervision is not None:
             target = self._supervision.target(index)
             sr_loss = masked_loss(image, target.pixels, background, config.ssim_lambda, target.weights.float())
@@ -135,7 +135,7 @@ class SplatsurePipeline(SplatPipeline):
             if step % 2 == 0 and step > _SETTLING_STEPS:
                 opaque = photo.alpha is None and photo.mask is None and config.background_color == "random"
                 prior = prior + self._prior.off_photo(scene, photo_view, model.lr_render_options(), opaque)
-            losses["surface_prior"] = (1 - config.sr_weight) * prior if stage.high_resolution else prior
+            losses["surface_prior"] = photo_weight * prior
         return {}, losses | model.regularizers(), {"gaussian_count": model.num_points}
 
     def _after_step(self, step: int) -> None:
