@@ -19,15 +19,15 @@ from rosplat_ns.data.sample import Sample
 from rosplat_ns.data.scene import Sizing
 from rosplat_ns.data.stream import OneScene, SampleStream, Source
 from rosplat_ns.datamanager import RoSplatDataManager, RoSplatDataManagerConfig
-from rosplat_ns.evaluation import score_scenes
 from rosplat_ns.model import RoSplatModel, RoSplatModelConfig
-from rosplat_ns.safeguard import Safeguard
-from rosplat_ns.training_step import SampleLoss, batch_losses
+from rosplat_ns.training.evaluation import score_scenes
+from rosplat_ns.training.safeguard import Safeguard
+from rosplat_ns.training.step import SampleLoss, batch_losses
 from rosplat_ns.viewer_controls import PredictionControls
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.host.pipeline import SplatPipeline, SplatPipelineConfig
-from splat_core.metrics import psnr
-from splat_core.perceptual import load_lpips
+from splat_core.photometric.metrics import psnr
+from splat_core.photometric.perceptual import load_lpips
 
 GPU_WORKERS = 4
 

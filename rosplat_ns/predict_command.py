@@ -14,10 +14,10 @@ from rosplat_ns.data.sample import inputs_to
 from rosplat_ns.data.scene import Sizing
 from rosplat_ns.options import NormalizationConfig
 from rosplat_ns.prediction import predict
-from rosplat_ns.transform import transform_gaussians
 from splat_core.cache import BudgetCache
 from splat_core.capture.image_files import ExifRule
 from splat_core.errors import UserError, exit_on_user_error
+from splat_core.geometry.transform import transform_gaussians
 from splat_core.host.capture import default_parser, load_capture
 from splat_core.ply import write_ply
 

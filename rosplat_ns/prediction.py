@@ -10,10 +10,10 @@ from torch import Tensor
 
 from rosplat_ns.backbones.interface import Backbone, PixelGaussians, PosedImages
 from rosplat_ns.backbones.sweep import load_sweep
-from rosplat_ns.backdrop import make_backdrop
-from rosplat_ns.depth_range import depth_ranges, triangulate_points
-from rosplat_ns.inputs import check_inputs, pose_images, working_size
-from rosplat_ns.normalization import Normalizer, plan_normalization
+from rosplat_ns.inputs.depth_range import depth_ranges, triangulate_points
+from rosplat_ns.inputs.images import check_inputs, pose_images, working_size
+from rosplat_ns.modules.backdrop import make_backdrop
+from rosplat_ns.modules.normalization import Normalizer, plan_normalization
 from rosplat_ns.options import NormalizationConfig
 from splat_core.errors import UserError
 from splat_core.gaussians import Gaussians
@@ -81,7 +81,7 @@ def predict_gaussians(
 
     Args:
         images: Undistorted RGB, as bytes or as floats in [0, 1]. Large ones are shrunk.
-        views: A camera for each image. Every one is used; `rosplat_ns.views.covering_views` chooses among many.
+        views: A camera for each image. Every one is used; `rosplat_ns.inputs.views.covering_views` chooses among many.
         points: Sparse points that bound the depth. Without them, some are triangulated from the images.
         masks: False where a pixel must be ignored.
         backbone: By default `sweep`, with its shipped weights.

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from splat_core.host.capture import default_parser, load_capture
-from splat_core.metrics import psnr
+from splat_core.photometric.metrics import psnr
 from splat_core.scenes.sample import write_sample_capture
 
 _MARKER = ".hires-splat-demo"

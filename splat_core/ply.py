@@ -7,7 +7,7 @@ import torch
 from numpy.lib.recfunctions import unstructured_to_structured
 from plyfile import PlyData, PlyElement
 
-from splat_core.files import atomic_write
+from splat_core.files.atomic import atomic_write
 from splat_core.gaussians import Gaussians, rgb_to_sh
 
 

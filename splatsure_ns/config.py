@@ -14,9 +14,9 @@ from splat_core.host.pipeline import SplatPipelineConfig
 from splatsure_ns.datamanager import SplatsureDataManager
 from splatsure_ns.model import SplatsureModel
 from splatsure_ns.pipeline import SplatsurePipeline
-from splatsure_ns.recipes import RECIPES, Recipe, RecipeName, SrWeighting
+from splatsure_ns.selective.weight_map import WeightNormalization
+from splatsure_ns.training.recipes import RECIPES, Recipe, RecipeName, SrWeighting
 from splatsure_ns.upsamplers import UpsamplerConfig
-from splatsure_ns.weight_map import WeightNormalization
 
 _DEFAULT_BUDGETS = {"cuda": 5_000_000, "cpu": 100_000}
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from splat_core.host.datamanager import SplatDataManager
-from splat_core.photo import Photo
+from splatsure_ns.upsamplers.photo import Photo
 
 if TYPE_CHECKING:
     from splatsure_ns.config import SplatsureDataManagerConfig

@@ -17,10 +17,10 @@ from splat_core.host.model import LazyOutputs, SplatModel, stored_form
 from splat_core.render import RenderOptions, render
 from splat_core.render.records import MAX_SH_DEGREE
 from splat_core.view import View
-from splatsure_ns.densification import Densifier
-from splatsure_ns.fidelity import Fidelity, fidelity
-from splatsure_ns.smoothing import pixel_sizes, smoothed
-from splatsure_ns.weight_map import weight_map
+from splatsure_ns.selective.fidelity import Fidelity, fidelity
+from splatsure_ns.selective.weight_map import weight_map
+from splatsure_ns.training.densification import Densifier
+from splatsure_ns.training.smoothing import pixel_sizes, smoothed
 
 if TYPE_CHECKING:
     from splatsure_ns.config import SplatsureModelConfig

@@ -12,17 +12,17 @@ from nerfstudio.engine.callbacks import TrainingCallback, TrainingCallbackLocati
 from torch import Tensor
 
 from splat_core.host.pipeline import SplatPipeline
+from splat_core.images.resampling import shrink
 from splat_core.render import render
-from splatsure_ns.clearance import Clearance, keep_off_camera
 from splatsure_ns.datamanager import SplatsureDataManager
-from splatsure_ns.dense_seeds import MAX_VIEWS, with_gaps_filled
-from splatsure_ns.loss import masked_loss
 from splatsure_ns.model import SplatsureModel
-from splatsure_ns.resampling import shrink
-from splatsure_ns.schedule import RefinementSchedule
-from splatsure_ns.stages import Stage
-from splatsure_ns.supervision import SrSupervision
-from splatsure_ns.surface_prior import SurfacePrior
+from splatsure_ns.selective.loss import masked_loss
+from splatsure_ns.training.clearance import Clearance, keep_off_camera
+from splatsure_ns.training.dense_seeds import MAX_VIEWS, with_gaps_filled
+from splatsure_ns.training.schedule import RefinementSchedule
+from splatsure_ns.training.stages import Stage
+from splatsure_ns.training.supervision import SrSupervision
+from splatsure_ns.training.surface_prior import SurfacePrior
 from splatsure_ns.upsamplers import check_upsampler
 
 if TYPE_CHECKING:

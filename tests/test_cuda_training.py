@@ -9,7 +9,7 @@ import torch
 pytest.importorskip("nerfstudio")
 
 from tests.conftest import needs_cuda  # noqa: E402
-from tests.rosplat_ns.host import runs as rosplat_runs  # noqa: E402
+from tests.rosplat_ns import runs as rosplat_runs  # noqa: E402
 from tests.splatsure_ns import runs as splatsure_runs  # noqa: E402
 
 pytestmark = needs_cuda

@@ -11,9 +11,10 @@ ROOT = Path(__file__).parents[1]
 PACKAGES = ("splat_core", "splatsure_ns", "rosplat_ns")
 KNOW_THE_HOST = (
     "splat_core.host",
-    *(f"splatsure_ns.{name}" for name in ("config", "datamanager", "method", "model", "pipeline", "supervision")),
-    *(f"rosplat_ns.{name}" for name in ("data", "datamanager", "evaluation", "method", "model", "pipeline")),
-    *(f"rosplat_ns.{name}" for name in ("predict_command", "safeguard", "trainer", "viewer_controls")),
+    "splatsure_ns.training.supervision",
+    *(f"splatsure_ns.{name}" for name in ("config", "datamanager", "method", "model", "pipeline")),
+    *(f"rosplat_ns.{name}" for name in ("data", "datamanager", "training.evaluation", "method", "model", "pipeline")),
+    *(f"rosplat_ns.{name}" for name in ("predict_command", "training.safeguard", "trainer", "viewer_controls")),
 )
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from rosplat_ns.inputs import WORKING_PIXELS
+from rosplat_ns.inputs.images import WORKING_PIXELS
 from splat_core.errors import UserError
 
 MOST_VIEWS = 256

@@ -11,9 +11,9 @@ from torch import Tensor
 from rosplat_ns.backbones.interface import PosedImages
 from rosplat_ns.data.options import InputConfig
 from rosplat_ns.data.sample import Sample
-from rosplat_ns.depth_range import FEWEST_POINTS, depth_ranges, triangulate_points
-from rosplat_ns.inputs import pose_images, resize_image, working_size
-from rosplat_ns.views import covering_views, draw_training_views, nearest_views
+from rosplat_ns.inputs.depth_range import FEWEST_POINTS, depth_ranges, triangulate_points
+from rosplat_ns.inputs.images import pose_images, resize_image, working_size
+from rosplat_ns.inputs.views import covering_views, draw_training_views, nearest_views
 from splat_core.cache import BudgetCache
 from splat_core.capture.frame import Frame
 from splat_core.capture.pixels import Pixels

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, Dataset
 from rosplat_ns.data.options import SamplingConfig
 from rosplat_ns.data.sample import Sample
 from rosplat_ns.data.scene import Scene
-from rosplat_ns.inputs import check_inputs
+from rosplat_ns.inputs.images import check_inputs
 from splat_core.errors import UserError
 
 OPEN_GROUPS = 8

@@ -20,7 +20,7 @@ from splat_core.render.cpu.backend import _Composite, _Project
 from splat_core.render.cpu.blocks import blocks_reached, shape_of
 from splat_core.render.cpu.tiling import list_by_tile, tiles_across
 from splat_core.view import View
-from splatsure_ns.fidelity import fidelity
+from splatsure_ns.selective.fidelity import fidelity
 
 # Floating-point operations for one pixel of one splat, forward plus backward, counting a multiply-add as two.
 _FLOPS_PER_SAMPLE = 33 + 69

@@ -17,8 +17,8 @@ from scripts.benchmarks.rosplat_measures import markdown_table, mean_scores, mea
 from scripts.pretraining.captures import Shots, select_views
 from scripts.pretraining.head_stage import HeadStage, train_heads
 from splat_core.errors import exit_on_user_error
-from splat_core.files import atomic_write
-from splat_core.perceptual import lpips_distance
+from splat_core.files.atomic import atomic_write
+from splat_core.photometric.perceptual import lpips_distance
 from splat_core.scenes.random_scenes import Chance, random_scene, random_views
 from splat_core.scenes.raycast import RayCaster
 

@@ -8,15 +8,15 @@ import torch
 import tyro
 
 from rosplat_ns.backbones.sweep import SweepBackbone, load_sweep
-from rosplat_ns.depth_range import depth_ranges
-from rosplat_ns.inputs import pose_images, resize_image
+from rosplat_ns.inputs.depth_range import depth_ranges
+from rosplat_ns.inputs.images import pose_images, resize_image
+from rosplat_ns.inputs.views import covering_views, nearest_views
 from rosplat_ns.options import NormalizationConfig
 from rosplat_ns.prediction import Prediction, predict
-from rosplat_ns.views import covering_views, nearest_views
 from scripts.benchmarks.rosplat_measures import holes_percent, markdown_table, mean_scores, measure
 from splat_core.errors import exit_on_user_error
 from splat_core.host.capture import default_parser, load_capture
-from splat_core.metrics import psnr
+from splat_core.photometric.metrics import psnr
 from splat_core.render import render
 
 

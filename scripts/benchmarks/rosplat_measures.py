@@ -6,7 +6,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from rosplat_ns.prediction import Prediction
-from splat_core.metrics import psnr, ssim
+from splat_core.photometric.metrics import psnr, ssim
 from splat_core.render import render
 from splat_core.view import View
 

@@ -10,8 +10,8 @@ import tyro
 from PIL import Image
 from torch import Tensor, nn
 
-from splat_core.photo import Photo
 from splatsure_ns.upsamplers import SrImage, UpsamplerConfig, upsample_photos
+from splatsure_ns.upsamplers.photo import Photo
 
 
 def main(

@@ -9,10 +9,10 @@ import tyro
 from selective_upsampling import read
 from torch import Tensor
 
-from splat_core.metrics import psnr
-from splat_core.photo import Photo
+from splat_core.photometric.metrics import psnr
 from splatsure_ns.upsamplers import UpsamplerConfig, upsample_photos
-from splatsure_ns.upsamplers.painting import bicubic
+from splatsure_ns.upsamplers.photo import Photo
+from splatsure_ns.upsamplers.tiles.painting import bicubic
 
 
 def main(captures: list[Path], upsampler: str = "builtin", scale: int = 4) -> None:

@@ -8,7 +8,7 @@ from jaxtyping import Float, UInt8
 from torch import Tensor
 
 from rosplat_ns.backbones.interface import PosedImages
-from rosplat_ns.inputs import pose_images
+from rosplat_ns.inputs.images import pose_images
 from splat_core.scenes.random_scenes import Chance, develop, random_scene, random_views
 from splat_core.scenes.raycast import RayCaster
 from splat_core.view import View

@@ -12,10 +12,10 @@ from torch import Tensor
 
 from rosplat_ns.backbones.sweep.depth import PLANES, DepthNetwork, DepthOutput
 from rosplat_ns.backbones.sweep.rig import Rig
-from rosplat_ns.geometry import Cameras
 from scripts.pretraining.captures import Shots, misjudged, random_pass
 from scripts.pretraining.muon import Muon, learning_rate
 from scripts.pretraining.pool import ExamplePool
+from splat_core.geometry.cameras import Cameras
 from splat_core.scenes.random_scenes import Chance, develop
 
 VIEWS = 6

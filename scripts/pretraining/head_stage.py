@@ -10,9 +10,9 @@ from torch import Tensor
 
 from rosplat_ns.backbones.interface import PosedImages
 from rosplat_ns.backbones.sweep.backbone import Geometry, SweepBackbone
-from rosplat_ns.loss import Target, rosplat_loss
 from rosplat_ns.options import LossConfig, NormalizationConfig
 from rosplat_ns.prediction import Prediction, finish
+from rosplat_ns.training.loss import Target, rosplat_loss
 from scripts.pretraining.captures import Shots, random_pass, select_views
 from scripts.pretraining.muon import Muon, learning_rate
 from scripts.pretraining.pool import ExamplePool

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from splat_core.errors import UserError
-from splat_core.files import atomic_write
+from splat_core.files.atomic import atomic_write
 
 
 def checkpoint_path(folder: Path, step: int) -> Path:

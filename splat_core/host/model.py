@@ -22,8 +22,8 @@ from splat_core.capture.pixels import Pixels
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.gaussians import SH_C0, Gaussians
 from splat_core.host.options import refuse
-from splat_core.metrics import psnr, ssim
-from splat_core.perceptual import MIN_SIDE, load_lpips, lpips_distance
+from splat_core.photometric.metrics import psnr, ssim
+from splat_core.photometric.perceptual import MIN_SIDE, load_lpips, lpips_distance
 from splat_core.render import RenderOptions, render
 from splat_core.render.records import MAX_SH_DEGREE
 from splat_core.view import View

@@ -22,7 +22,7 @@ from nerfstudio.utils import comms, writer
 from nerfstudio.utils.decorators import check_main_thread
 
 from splat_core.errors import UserError, exit_on_user_error
-from splat_core.files import atomic_write
+from splat_core.files.atomic import atomic_write
 from splat_core.host.checkpoints import all_checkpoints, checkpoint_path, read_checkpoint, write_checkpoint
 from splat_core.host.optimizers import zero_non_finite_gradients
 from splat_core.host.pipeline import SplatPipeline, SplatPipelineConfig

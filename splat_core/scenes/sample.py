@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from splat_core.errors import UserError, exit_on_user_error
-from splat_core.files import atomic_write
+from splat_core.files.atomic import atomic_write
 from splat_core.scenes.intersect import ray_slopes
 from splat_core.scenes.raycast import RayCaster
 from splat_core.scenes.still_life import still_life, still_life_views

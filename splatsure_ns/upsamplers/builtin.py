@@ -9,13 +9,13 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from tqdm import trange
 
-from splat_core.files import atomic_write
-from splat_core.photo import Photo
-from splatsure_ns.upsamplers.cache import VERSION
+from splat_core.files.atomic import atomic_write
+from splat_core.files.digests import digest
 from splatsure_ns.upsamplers.config import UpsamplerConfig
-from splatsure_ns.upsamplers.digests import digest
 from splatsure_ns.upsamplers.interface import Images, Network, resize
-from splatsure_ns.upsamplers.tiling import Tiling
+from splatsure_ns.upsamplers.photo import Photo
+from splatsure_ns.upsamplers.tiles.cache import VERSION
+from splatsure_ns.upsamplers.tiles.tiling import Tiling
 
 _WIDTH = 32
 _BLOCKS = 4

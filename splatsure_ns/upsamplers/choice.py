@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from splat_core.errors import UserError
-from splat_core.photo import Photo
 from splatsure_ns.upsamplers.config import DIFFUSERS_PREFIX, OPTION, STABLESR_NAMES, UpsamplerConfig
 from splatsure_ns.upsamplers.interface import Upsampler
+from splatsure_ns.upsamplers.photo import Photo
 
 
 def choose_upsampler(config: UpsamplerConfig, photos: Sequence[Photo], scale: int) -> Upsampler:

@@ -10,10 +10,10 @@ from diffusers import DiffusionPipeline
 from PIL import Image
 
 from splat_core.errors import UserError
+from splat_core.files.digests import file_digest
 from splatsure_ns.upsamplers.config import DIFFUSERS_PREFIX, UpsamplerConfig
-from splatsure_ns.upsamplers.digests import file_digest
 from splatsure_ns.upsamplers.interface import Images, Network, diffusion_dtype, to_pixels
-from splatsure_ns.upsamplers.tiling import Tiling
+from splatsure_ns.upsamplers.tiles.tiling import Tiling
 
 # Pipelines silently resize other sizes.
 _SIDE_MULTIPLE = 64

@@ -8,8 +8,8 @@ import torch
 from PIL import Image
 
 from splat_core.errors import UserError
-from splat_core.photo import Photo
-from splatsure_ns.upsamplers.cache import LazyImages, SrImage
+from splatsure_ns.upsamplers.photo import Photo
+from splatsure_ns.upsamplers.tiles.cache import LazyImages, SrImage
 
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp"}
 

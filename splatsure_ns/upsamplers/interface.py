@@ -10,7 +10,7 @@ from torch import Tensor
 
 from splat_core.errors import UserError
 from splatsure_ns.upsamplers.config import OPTION, UpsamplerConfig
-from splatsure_ns.upsamplers.tiling import Tiling
+from splatsure_ns.upsamplers.tiles.tiling import Tiling
 
 Images: TypeAlias = Float[Tensor, "batch 3 height width"]
 Pixels: TypeAlias = UInt8[Tensor, "height width 3"]

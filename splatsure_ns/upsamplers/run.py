@@ -13,17 +13,17 @@ from torch import Tensor
 from tqdm import tqdm
 
 from splat_core.errors import UserError
-from splat_core.photo import Photo
-from splatsure_ns.upsamplers.cache import VERSION, Entry, LazyImages, SrImage
-from splatsure_ns.upsamplers.cells import Cells, Grid
+from splat_core.files.digests import digest
 from splatsure_ns.upsamplers.choice import choose_upsampler, naming_alternatives
 from splatsure_ns.upsamplers.config import OPTION, UpsamplerConfig
-from splatsure_ns.upsamplers.digests import digest
 from splatsure_ns.upsamplers.folder import check_folder, read_folder
 from splatsure_ns.upsamplers.interface import Upsampler
-from splatsure_ns.upsamplers.painting import Painter, bicubic
-from splatsure_ns.upsamplers.selection import cover, select_cells
-from splatsure_ns.upsamplers.tiling import Tiling
+from splatsure_ns.upsamplers.photo import Photo
+from splatsure_ns.upsamplers.tiles.cache import VERSION, Entry, LazyImages, SrImage
+from splatsure_ns.upsamplers.tiles.cells import Cells, Grid
+from splatsure_ns.upsamplers.tiles.painting import Painter, bicubic
+from splatsure_ns.upsamplers.tiles.selection import cover, select_cells
+from splatsure_ns.upsamplers.tiles.tiling import Tiling
 
 WeightMaps: TypeAlias = Callable[[int], Float[Tensor, "height width"] | None]
 

@@ -7,10 +7,10 @@ import spandrel
 import torch
 
 from splat_core.errors import UserError
+from splat_core.files.digests import file_digest
 from splatsure_ns.upsamplers.config import UpsamplerConfig
-from splatsure_ns.upsamplers.digests import file_digest
 from splatsure_ns.upsamplers.interface import Network
-from splatsure_ns.upsamplers.tiling import Tiling
+from splatsure_ns.upsamplers.tiles.tiling import Tiling
 
 
 class SpandrelUpsampler:

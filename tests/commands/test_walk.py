@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from splat_core.host.capture import default_parser, load_capture
-from splat_core.metrics import psnr
+from splat_core.photometric.metrics import psnr
 from splat_core.ply import read_ply
 from splat_core.render import render
 from tests.commands.shell import run, train_command

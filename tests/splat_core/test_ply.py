@@ -5,7 +5,7 @@ import torch
 
 from splat_core.ply import read_ply, write_ply
 from splat_core.render import render
-from tests.splat_core.dense import some_gaussians, some_view
+from tests.splat_core.render.dense import some_gaussians, some_view
 
 
 @pytest.mark.parametrize("sh_degree", [None, 0, 3])

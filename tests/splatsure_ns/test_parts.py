@@ -10,18 +10,18 @@ from scipy.spatial import KDTree
 
 from splat_core.capture.pixels import Pixels
 from splat_core.gaussians import Gaussians
+from splat_core.images.resampling import enlarge, shrink
 from splat_core.render import RenderOptions, render
-from splatsure_ns.clearance import Clearance, keep_off_camera
-from splatsure_ns.dense_seeds import with_gaps_filled
-from splatsure_ns.densification import Densifier, Refinement
-from splatsure_ns.loss import masked_loss
-from splatsure_ns.resampling import enlarge, shrink
-from splatsure_ns.smoothing import pixel_sizes, smoothed
-from splatsure_ns.stages import Stage
-from splatsure_ns.surface_prior import SurfacePrior, roughness
-from splatsure_ns.targets import back_projected, trust
-from tests.splat_core.dense import some_gaussians
-from tests.splatsure_ns.test_fidelity import facing
+from splatsure_ns.selective.loss import masked_loss
+from splatsure_ns.selective.targets import back_projected, trust
+from splatsure_ns.training.clearance import Clearance, keep_off_camera
+from splatsure_ns.training.dense_seeds import with_gaps_filled
+from splatsure_ns.training.densification import Densifier, Refinement
+from splatsure_ns.training.smoothing import pixel_sizes, smoothed
+from splatsure_ns.training.stages import Stage
+from splatsure_ns.training.surface_prior import SurfacePrior, roughness
+from tests.splat_core.render.dense import some_gaussians
+from tests.splatsure_ns.selective.test_fidelity import facing
 
 
 @pytest.mark.parametrize("scale", [2, 3, 4, 8])

@@ -6,8 +6,8 @@ from jaxtyping import Float
 from torch import Tensor
 
 from rosplat_ns.backbones.depthsplat.layers import Maps
-from rosplat_ns.transform import rotate_quats, sh_rotation
 from splat_core.gaussians import Gaussians, rgb_to_sh
+from splat_core.geometry.transform import rotate_quats, sh_rotation
 
 SH_DEGREE = 2
 SH_DAMPING = (1.0, *[0.025] * 3, *[0.00625] * 5)

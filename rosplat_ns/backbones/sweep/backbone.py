@@ -12,10 +12,10 @@ from rosplat_ns.backbones.sweep.depth import COARSEST_STRIDE, DepthNetwork, in_c
 from rosplat_ns.backbones.sweep.head import Head
 from rosplat_ns.backbones.sweep.rig import Rig
 from rosplat_ns.backbones.sweep.witnesses import choose_witnesses, hear_witnesses, statements
-from rosplat_ns.covisibility import sightings
-from rosplat_ns.geometry import Cameras
-from rosplat_ns.inpaint import inpaint
 from splat_core.gaussians import Gaussians
+from splat_core.geometry.cameras import Cameras
+from splat_core.geometry.covisibility import sightings
+from splat_core.images.inpaint import inpaint
 
 
 @dataclass(frozen=True)

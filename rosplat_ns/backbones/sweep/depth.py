@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from rosplat_ns.backbones.sweep.layers import Enlarge, Residual, UNet, box_blur, channels_last, conv
 from rosplat_ns.backbones.sweep.matching import CUES, Level, Matcher
 from rosplat_ns.backbones.sweep.rig import Rig
-from rosplat_ns.geometry import dilate
+from splat_core.geometry.cameras import dilate
 
 COARSEST_STRIDE = 8
 PLANES = 48

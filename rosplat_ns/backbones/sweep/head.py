@@ -11,8 +11,8 @@ from rosplat_ns.backbones.sweep.depth import relief
 from rosplat_ns.backbones.sweep.layers import UNet, box_blur, channels_last, conv
 from rosplat_ns.backbones.sweep.shapes import footprints
 from rosplat_ns.backbones.sweep.witnesses import TOLERANCE, Testimony
-from rosplat_ns.geometry import Cameras, image_grid, length
 from splat_core.gaussians import SH_C0, rgb_to_sh
+from splat_core.geometry.cameras import Cameras, image_grid, length
 
 SIZE = 0.67
 """The untrained standard deviation in pixel footprints: about the least that leaves no gap at 8x."""

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from rosplat_ns.backbones.sweep.layers import box_blur
 from rosplat_ns.backbones.sweep.rig import Rig
-from rosplat_ns.geometry import image_grid, land, sample
+from splat_core.geometry.cameras import image_grid, land, sample
 
 GROUPS = 4
 CUES = GROUPS + 5

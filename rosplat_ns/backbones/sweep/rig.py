@@ -9,8 +9,8 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from rosplat_ns.covisibility import sightings, stereo_partners
-from rosplat_ns.geometry import Cameras
+from splat_core.geometry.cameras import Cameras
+from splat_core.geometry.covisibility import sightings, stereo_partners
 
 PARTNERS = 4
 

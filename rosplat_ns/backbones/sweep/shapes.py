@@ -4,8 +4,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from rosplat_ns.geometry import Cameras, cross, length, tangents
-from rosplat_ns.transform import rotate_quats
+from splat_core.geometry.cameras import Cameras, cross, length, tangents
+from splat_core.geometry.transform import rotate_quats
 
 
 @torch.no_grad()

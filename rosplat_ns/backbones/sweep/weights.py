@@ -7,7 +7,7 @@ from safetensors.torch import load_file, save
 
 from rosplat_ns.backbones.sweep.backbone import SweepBackbone
 from splat_core.errors import UserError
-from splat_core.files import atomic_write
+from splat_core.files.atomic import atomic_write
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("sweep.safetensors")
 FORMAT = "hires-splat sweep 1"

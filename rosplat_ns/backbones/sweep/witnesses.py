@@ -6,8 +6,8 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from rosplat_ns.covisibility import Sightings
-from rosplat_ns.geometry import Cameras, clearance, dilate, image_grid, length, reproject, sample
+from splat_core.geometry.cameras import Cameras, clearance, dilate, image_grid, length, reproject, sample
+from splat_core.geometry.covisibility import Sightings
 
 MOST_WITNESSES = 15
 TOLERANCE = 0.02

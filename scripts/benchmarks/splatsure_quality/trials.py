@@ -13,10 +13,10 @@ import torch
 from PIL import Image
 from torchvision.utils import save_image
 
-from splat_core.files import atomic_write
+from splat_core.files.atomic import atomic_write
+from splat_core.images.resampling import enlarge
 from splatsure_ns.method import splatsure
 from splatsure_ns.pipeline import SplatsurePipeline
-from splatsure_ns.resampling import enlarge
 
 FACTOR = 4
 ENLARGED = "3DGS enlarged"

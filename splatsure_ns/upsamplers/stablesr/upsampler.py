@@ -6,14 +6,14 @@ from pathlib import Path
 import torch
 
 from splat_core.errors import UserError
+from splat_core.files.digests import file_digest
 from splatsure_ns.upsamplers.config import OPTION, UpsamplerConfig
-from splatsure_ns.upsamplers.digests import file_digest
 from splatsure_ns.upsamplers.interface import Network, diffusion_dtype
 from splatsure_ns.upsamplers.stablesr.checkpoint import Checkpoint
 from splatsure_ns.upsamplers.stablesr.networks import Networks, load_networks
 from splatsure_ns.upsamplers.stablesr.pipeline import PIXELS_PER_LATENT, Settings, StableSrPipeline
 from splatsure_ns.upsamplers.stablesr.releases import CFW_FILE, RELEASES, locate
-from splatsure_ns.upsamplers.tiling import Tiling
+from splatsure_ns.upsamplers.tiles.tiling import Tiling
 
 # In output pixels: twice the reach of the wavelet colour fix.
 _CONTEXT = 64

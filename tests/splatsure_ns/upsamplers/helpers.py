@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from PIL import Image, ImageDraw
 
-from splat_core.photo import Photo
+from splatsure_ns.upsamplers.photo import Photo
 
 
 def drawing(seed, height, width):

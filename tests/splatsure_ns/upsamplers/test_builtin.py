@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from splatsure_ns.upsamplers import UpsamplerConfig, builtin, upsample_photos
-from splatsure_ns.upsamplers.painting import bicubic
+from splatsure_ns.upsamplers.tiles.painting import bicubic
 from tests.splatsure_ns.upsamplers.helpers import drawing, everywhere, levels_apart, make_photo, pixels_of
 
 

@@ -9,10 +9,10 @@ import torch.nn.functional as F
 from splat_core.errors import UserError
 from splatsure_ns.upsamplers import UpsamplerConfig, check_upsampler, upsample_photos
 from splatsure_ns.upsamplers.interface import to_images
-from splatsure_ns.upsamplers.painting import bicubic
 from splatsure_ns.upsamplers.stablesr.autoencoder import CfwAutoencoder
 from splatsure_ns.upsamplers.stablesr.releases import RELEASES
 from splatsure_ns.upsamplers.stablesr.upsampler import StableSrUpsampler
+from splatsure_ns.upsamplers.tiles.painting import bicubic
 from tests.splatsure_ns.upsamplers.helpers import drawing, everywhere, make_photo, pixels_of
 
 

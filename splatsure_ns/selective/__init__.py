@@ -1,0 +1,1 @@
+"""The paper: scores for Gaussians, a weight map for each view, and the targets and losses that it weighs."""

@@ -1,0 +1,49 @@
+"""Holding an upscaled image to its photo, and turning it into what the SR loss reads."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from splat_core.capture.pixels import Pixels
+from splat_core.images.resampling import Large, Small, enlarge, shrink
+from splatsure_ns.selective.loss import SrTarget
+from splatsure_ns.upsamplers import SrImage
+
+_BACK_PROJECTIONS = 3
+
+
+def _disagreement(upscaled: Large, photo: Small) -> Small:
+    return photo - shrink(upscaled, len(upscaled) // len(photo), "bicubic")
+
+
+def back_projected(upscaled: Large, photo: Small) -> Large:
+    """Keeps the upsampler's fine detail, and gives back whatever it changed of what the photo shows."""
+    for _ in range(_BACK_PROJECTIONS):
+        upscaled = upscaled + enlarge(_disagreement(upscaled, photo), len(upscaled) // len(photo), "bicubic")
+    return upscaled
+
+
+def trust(upscaled: Large, photo: Small) -> float:
+    """1 if the image shrinks back to its photo exactly; 0 if it does so no better than a bicubic enlargement.
+
+    An upsampler that repaints what the photo shows also invents its finer detail, differently in each view.
+    """
+    plain = enlarge(photo, len(upscaled) // len(photo), "bicubic")
+    error, plain_error = (_disagreement(image, photo).abs().mean().item() for image in (upscaled, plain))
+    return max(0.0, 1 - error / max(plain_error, 1e-6))
+
+
+def _bytes(values: Tensor) -> Tensor:
+    return values.mul(255).round().clamp(0, 255).to(torch.uint8)
+
+
+def sr_target(image: SrImage, photo: Pixels, weights: Float[Tensor, "height width"], back_project: bool) -> SrTarget:
+    """On the photo's device. Skipped pixels get no weight."""
+    device, scale = photo.rgb.device, len(image.pixels) // len(photo.rgb)
+    rgb = Pixels(image.pixels).to(device).rgb
+    if back_project:
+        rgb = _bytes(back_projected(rgb / 255, photo.rgb / 255))
+    alpha = None if photo.alpha is None else _bytes(enlarge(photo.alpha / 255, scale, "bicubic"))
+    mask = None if photo.mask is None else photo.mask.repeat_interleave(scale, 0).repeat_interleave(scale, 1)
+    weights = enlarge(weights.to(device)[..., None], scale, "bilinear")[..., 0] * image.valid.to(device)
+    return SrTarget(Pixels(rgb, alpha, mask).to(device), weights.half())

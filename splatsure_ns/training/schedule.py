@@ -1,0 +1,58 @@
+"""When to densify and to reset opacities: Splatfacto's options, counted within a stage and scaled to its length."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from splatsure_ns.training.densification import Refinement
+from splatsure_ns.training.stages import Stage
+
+if TYPE_CHECKING:
+    from splatsure_ns.config import SplatsureModelConfig
+
+_MIN_INTERVAL = 50
+
+
+@dataclass(frozen=True)
+class RefinementSchedule:
+    """Its methods take the number of steps done in the stage."""
+
+    config: SplatsureModelConfig
+    stage: Stage
+    views: int
+
+    @property
+    def interval(self) -> int:
+        """Long enough to hear from each photo, within the user's own interval."""
+        asked = self.config.refine_every
+        return max(self.stage.scaled(asked), min(asked, max(self.views, _MIN_INTERVAL)))
+
+    @property
+    def reset_interval(self) -> int:
+        return self.interval * self.config.reset_alpha_every
+
+    def is_active(self, done: int) -> bool:
+        return done <= self.stage.scaled(self.config.stop_split_at)
+
+    def resets_opacity(self, done: int) -> bool:
+        """Only if a later round can prune what does not recover."""
+        return done % self.reset_interval == 0 and self.is_active(done + self.views + 2 * self.interval)
+
+    def refinement(self, done: int) -> Refinement | None:
+        config, has_reset = self.config, done > self.reset_interval
+        recovering = has_reset and 0 < done % self.reset_interval < self.views + self.interval
+        if done % self.interval or done <= self.stage.scaled(config.warmup_length) or recovering:
+            return None
+        by_screen = done < self.stage.scaled(config.stop_screen_size_at)
+        assert config.max_gaussians is not None
+        return Refinement(
+            grow_gradient=config.densify_grad_thresh,
+            split_size=config.densify_size_thresh,
+            split_screen_size=config.split_screen_size if by_screen else math.inf,
+            cull_opacity=config.cull_alpha_thresh,
+            cull_size=config.cull_scale_thresh if has_reset else math.inf,
+            cull_screen_size=config.cull_screen_size if by_screen and has_reset else math.inf,
+            budget=config.max_gaussians,
+        )

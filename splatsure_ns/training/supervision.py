@@ -1,0 +1,103 @@
+"""The SR targets of a run: made once between the stages, kept on disk, and cached in memory within a budget."""
+
+import contextlib
+import io
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import nerfstudio.configs.base_config  # noqa: F401 (the host's `writer` cannot be imported before it)
+import numpy as np
+import torch
+from nerfstudio.utils import writer
+from PIL import Image
+
+from splat_core.capture.pixels import Pixels
+from splat_core.files.atomic import atomic_write
+from splatsure_ns.datamanager import SplatsureDataManager
+from splatsure_ns.model import SplatsureModel
+from splatsure_ns.selective.loss import SrTarget
+from splatsure_ns.selective.targets import sr_target, trust
+from splatsure_ns.selective.weight_map import Map, normalized, weight_map
+from splatsure_ns.upsamplers import UpsamplerConfig, upsample_photos
+
+_LOGGED_MAPS = 8
+_SPILL_PREFIX = "spilled-targets-"
+_DISK_RESERVE = 10e9  # Bytes left for checkpoints.
+
+
+class SrSupervision:
+    def __init__(
+        self, model: SplatsureModel, data: SplatsureDataManager, upsampler: UpsamplerConfig, folder: Path
+    ) -> None:
+        """Writes the weight maps into `folder`, for the user to look at and for us to read back, then upsamples."""
+        self._model, self._data, self._upsampler, self._folder = model, data, upsampler, folder
+        self._write_weight_maps(self._weight_floor())
+        for leftover in folder.parent.glob(f"{_SPILL_PREFIX}*"):
+            shutil.rmtree(leftover)
+        self._spill = TemporaryDirectory(prefix=_SPILL_PREFIX, dir=folder.parent, ignore_cleanup_errors=True)
+        self._images = upsample_photos(upsampler, data.photos, data.output_scale, self._read_weights, data.device)
+
+    def target(self, index: int) -> SrTarget:
+        return self._data.cache.get(("sr", index), lambda: self._load_target(index))
+
+    def _load_target(self, index: int) -> SrTarget:
+        """One that the memory budget has no room for is spilled raw, which reads far faster than making it again."""
+        path = Path(self._spill.name) / f"{index}.pt"
+        if path.exists():
+            *pixels, weights = torch.load(path, self._data.device, weights_only=True, mmap=True)
+            return SrTarget(Pixels(*pixels), weights)
+        photo, weights = self._data.train_pixels(index), self._read_weights(index)
+        target = sr_target(self._images[index], photo, weights, self._model.recipe.checks_upsampler)
+        if target.nbytes > self._data.cache.free_bytes and shutil.disk_usage(path.parent).free > _DISK_RESERVE:
+            with atomic_write(path) as file:
+                torch.save([*vars(target.pixels).values(), target.weights], file)
+        return target
+
+    def _weight_floor(self) -> float:
+        """The user's, or else the trust that the upsampler earns on one photo."""
+        config, recipe, data = self._model.config, self._model.recipe, self._data
+        if config.weight_floor is not None or not recipe.checks_upsampler or recipe.sr_weighting != "selective":
+            return config.weight_floor or 0.0
+        probe = len(data.photos) // 2
+
+        def only_the_probe(index: int) -> Map | None:
+            return None if index == probe else torch.zeros(data.capture.train[index].size[::-1])
+
+        with contextlib.redirect_stdout(io.StringIO()):  # Its report of the pixels saved would mislead.
+            selective = replace(self._upsampler, selective=True)
+            image = upsample_photos(selective, data.photos, data.output_scale, only_the_probe, data.device)[probe]
+        floor = round(trust(image.pixels / 255, data.photos[probe].pixels / 255), 1)
+        print(f"By how well the upsampler keeps to a photo, the SR weight gets a floor of {floor:g}.")
+        return floor
+
+    def _map_path(self, index: int) -> Path:
+        return self._folder / f"{index:05d}_{self._data.capture.train[index].path.stem}.png"
+
+    def _weight_map(self, index: int, floor: float) -> Map:
+        model = self._model
+        view = model.posed(self._data.train_views[index], index)
+        if model.recipe.sr_weighting == "everywhere":
+            return torch.full((view.height, view.width), model.config.uniform_weight)
+        weights = weight_map(*model.scored.load(), view, index, model.lr_render_options()).cpu()
+        if model.config.weight_normalization == "stretch":
+            weights = normalized(weights, "stretch")
+        return floor + (1 - floor) * weights
+
+    def _write_weight_maps(self, floor: float) -> None:
+        count, mean = len(self._data.capture.train), 0.0
+        for index in range(count):
+            weights, mask = self._weight_map(index, floor), self._data.train_pixels(index).mask
+            weights = weights if mask is None else weights * mask.cpu()
+            with atomic_write(self._map_path(index)) as file:
+                Image.fromarray(weights.mul(255).round().byte().numpy()).save(file, "PNG")
+            mean += weights.mean().item() / count
+            if index % -(-count // _LOGGED_MAPS) == 0:
+                grey = weights[..., None].expand(-1, -1, 3)
+                writer.put_image(f"SR weight/{self._map_path(index).stem}", grey, self._model.step)
+        print(f"Mean SR weight {mean:.3f}; the maps are in {self._folder}")
+
+    def _read_weights(self, index: int) -> Map:
+        weights = torch.from_numpy(np.array(Image.open(self._map_path(index)))) / 255
+        return normalized(weights, "mean") if self._model.config.weight_normalization == "mean" else weights

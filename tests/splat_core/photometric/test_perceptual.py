@@ -1,0 +1,33 @@
+import pytest
+import torch
+import torchvision
+from safetensors.torch import save_file
+
+from splat_core.errors import UserError
+from splat_core.photometric.perceptual import load_lpips, lpips_distance
+
+
+@pytest.fixture(autouse=True)
+def forget_the_network():
+    load_lpips.cache_clear()
+    yield
+    load_lpips.cache_clear()
+
+
+def test_the_downloaded_weights_land_in_the_right_layers(tmp_path, monkeypatch):
+    features = torchvision.models.vgg.make_layers(torchvision.models.vgg.cfgs["D"])
+    save_file({f"features.{name}": value for name, value in features.state_dict().items()}, tmp_path / "vgg")
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: tmp_path / "vgg")
+    image = torch.rand(1, 3, 32, 32)
+    torch.testing.assert_close(load_lpips(image.device).net(image).relu5_3, features[:30](image))
+    a, b = torch.rand(2, 32, 32, 3)
+    assert lpips_distance(a, a) == 0 < lpips_distance(a, b)
+
+
+def test_a_failed_download_names_the_way_out(monkeypatch):
+    def offline(*_):
+        raise OSError("no route")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    with pytest.raises(UserError, match="lpips-weight 0"):
+        load_lpips(torch.device("cpu"))
