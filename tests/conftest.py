@@ -40,6 +40,13 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def empty_hub(monkeypatch, tmp_path):
+    """Models that the user has downloaded must not stand in for a test's own."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+
+
 @pytest.fixture(scope="session")
 def tiny_capture(tmp_path_factory):
     """17 photos of 96x64, and of 24x16 in images_4. Shared, so tests copy it before they change it."""

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from rosplat_ns.backbones.depthsplat.releases import ReleaseName
 from rosplat_ns.backbones.interface import Backbone
-from rosplat_ns.backbones.weights import check_fit, read_torch_file
+from rosplat_ns.backbones.weights import check_fit
 from splat_core.errors import UserError
+from splat_core.files.torch_files import read_torch_file
 
 BUILDERS = {
     "sweep": "rosplat_ns.backbones.config:build_sweep",
-    "depthsplat": "rosplat_ns.backbones.depthsplat.checkpoint:build_depthsplat",
+    "depthsplat": "rosplat_ns.backbones.config:build_depthsplat",
 }
 """Each is a function of a `BackboneConfig` and `pretrained`; without the latter, it need not load any weights."""
 
@@ -39,7 +40,7 @@ class BackboneConfig:
         if self.name == "depthsplat":
             from rosplat_ns.backbones.depthsplat.checkpoint import identify
 
-            config.release = identify(self)
+            config.release = identify(self.weights, self.release)
         return config
 
     def build(self, pretrained: bool = True) -> Backbone:
@@ -72,3 +73,9 @@ def build_sweep(config: BackboneConfig, pretrained: bool) -> Backbone:
     from rosplat_ns.backbones.sweep import SweepBackbone, load_sweep
 
     return load_sweep(config.weights) if pretrained else SweepBackbone()
+
+
+def build_depthsplat(config: BackboneConfig, pretrained: bool) -> Backbone:
+    from rosplat_ns.backbones.depthsplat.checkpoint import load_depthsplat
+
+    return load_depthsplat(config.weights, config.release, config.scene_scale, pretrained)

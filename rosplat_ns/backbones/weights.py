@@ -1,26 +1,11 @@
-"""Reading PyTorch files and checking the weights in them, with errors that name the file."""
+"""Checking stored weights against a network, with errors that name the file."""
 
-import pickle
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-import torch
 from torch import Tensor
 
 from splat_core.errors import UserError
-
-
-def read_torch_file(path: Path, mmap: bool = False) -> Any:
-    """The tensors and plain containers in a `torch.save` file. Nothing in the file is executed."""
-    try:
-        return torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
-    except FileNotFoundError as error:
-        raise UserError(f"{path} does not exist.") from error
-    except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, KeyError, IndexError) as error:
-        raise UserError(
-            f"{path} cannot be read: it is damaged, or is not a PyTorch file of plain tensors. Fetch it again."
-        ) from error
 
 
 def check_fit(state: Mapping[str, Tensor], expected: Mapping[str, Tensor], path: Path, what: str) -> None:

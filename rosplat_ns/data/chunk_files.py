@@ -15,11 +15,11 @@ from jaxtyping import Float, UInt8
 from PIL import Image
 from torch import Tensor
 
-from rosplat_ns.backbones.weights import read_torch_file
 from splat_core.capture.frame import Frame
 from splat_core.capture.lens import Lens
 from splat_core.capture.pixels import Pixels
 from splat_core.errors import UserError
+from splat_core.files.torch_files import read_torch_file
 
 CROP_ONLY_WITHIN = 1.1
 """Frames this close to the wanted size are cropped unscaled, as DepthSplat does with DL3DV's 270 x 480."""

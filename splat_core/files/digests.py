@@ -24,8 +24,12 @@ def file_digest(path: Path) -> str:
         # A torch checkpoint lists a checksum for each tensor, which saves reading gigabytes.
         with zipfile.ZipFile(path) as archive:
             return digest([(member.filename, member.file_size, member.CRC) for member in archive.infolist()])
+    return file_sha256(path)[:32]
+
+
+def file_sha256(path: Path) -> str:
     hasher = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(1 << 20):
             hasher.update(block)
-    return hasher.hexdigest()[:32]
+    return hasher.hexdigest()

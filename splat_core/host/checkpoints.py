@@ -1,6 +1,5 @@
 """Checkpoint files, named as the host's commands expect them."""
 
-import pickle
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ import torch
 
 from splat_core.errors import UserError
 from splat_core.files.atomic import atomic_write
+from splat_core.files.torch_files import read_torch_file
 
 
 def checkpoint_path(folder: Path, step: int) -> Path:
@@ -32,7 +32,4 @@ def write_checkpoint(path: Path, state: dict[str, Any]) -> None:
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    try:
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
-        raise UserError(f"{path} is missing, damaged or not a checkpoint of this method: {error}") from error
+    return read_torch_file(path, "Name an earlier one, or train again.")

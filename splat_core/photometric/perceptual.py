@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from splat_core.errors import UserError
+from splat_core.files.downloads import hub_file
 
 MIN_SIDE = 16
 """VGG halves an image four times."""
@@ -18,16 +18,10 @@ _VGG_REPOSITORY = "timm/vgg16.tv_in1k"  # torchvision's ImageNet weights.
 @functools.cache
 def load_lpips(device: torch.device) -> torch.nn.Module:
     import lpips
-    from huggingface_hub import hf_hub_download
     from safetensors import safe_open
 
-    try:
-        path = hf_hub_download(_VGG_REPOSITORY, "model.safetensors")
-    except Exception as error:  # The hub's client raises many kinds, which all mean the same to the user.
-        raise UserError(
-            f"LPIPS needs the VGG weights of {_VGG_REPOSITORY} (550 MB) from Hugging Face, and the download failed "
-            f"({error}). Go online once; or, to train rosplat without, pass --pipeline.model.loss.lpips-weight 0."
-        ) from error
+    way_out = "LPIPS needs it. Go online once; or, to train rosplat without, pass --pipeline.model.loss.lpips-weight 0."
+    path = hub_file(_VGG_REPOSITORY, "model.safetensors", "It is VGG, for LPIPS (550 MB).", way_out)
     with warnings.catch_warnings(), torch.random.fork_rng([]):
         warnings.simplefilter("ignore")  # lpips calls torchvision with deprecated arguments.
         network = lpips.LPIPS(net="vgg", pnet_rand=True, verbose=False)

@@ -11,6 +11,7 @@ from PIL import Image
 
 from splat_core.errors import UserError
 from splat_core.files.digests import file_digest
+from splat_core.files.downloads import downloading
 from splatsure_ns.upsamplers.config import DIFFUSERS_PREFIX, UpsamplerConfig
 from splatsure_ns.upsamplers.interface import Images, Network, diffusion_dtype, to_pixels
 from splatsure_ns.upsamplers.tiles.tiling import Tiling
@@ -57,15 +58,9 @@ class DiffusersUpsampler:
     def _folder(self) -> Path:
         if Path(self.source).is_dir():
             return Path(self.source)
-        print(
-            f"Fetching {self.source} from Hugging Face, unless it is cached. "
-            f"Its size and licence are at https://huggingface.co/{self.source}.",
-            flush=True,
-        )
-        try:
+        notice = "Its size and licence are on that page. Cached files are not fetched again."
+        with downloading("a pipeline", self.source, notice, "Check the name, or give a folder."):
             return Path(DiffusionPipeline.download(self.source))
-        except Exception as error:  # The hub, its HTTP client and its storage backend share no base class.
-            raise UserError(f"{self.source} is not a folder, and downloading it failed: {error}") from error
 
     def _pipeline(self) -> DiffusionPipeline:
         folder = self._folder

@@ -8,6 +8,7 @@ import torch
 
 from splat_core.errors import UserError
 from splat_core.files.digests import file_digest
+from splat_core.files.torch_files import read_torch_file
 from splatsure_ns.upsamplers.config import UpsamplerConfig
 from splatsure_ns.upsamplers.interface import Network
 from splatsure_ns.upsamplers.tiles.tiling import Tiling
@@ -29,22 +30,13 @@ class SpandrelUpsampler:
         return lambda image, generator: model(image)
 
     def _model(self) -> spandrel.ImageModelDescriptor:
+        # spandrel's own reader would also run TorchScript.
+        read = safetensors.torch.load_file if self.path.suffix.lower() == ".safetensors" else read_torch_file
         try:
-            # spandrel's own reader would also run TorchScript.
-            if self.path.suffix.lower() == ".safetensors":
-                tensors = safetensors.torch.load_file(self.path)
-            else:
-                tensors = torch.load(self.path, map_location="cpu", weights_only=True)
-        except Exception as error:  # Unpickling damaged bytes can raise anything.
-            raise UserError(
-                f"{self.path} is cut short, damaged or not a file of plain weights ({type(error).__name__}). "
-                "Download it again."
-            ) from error
-        try:
-            model = spandrel.ModelLoader().load_from_state_dict(spandrel.canonicalize_state_dict(tensors))
+            model = spandrel.ModelLoader().load_from_state_dict(spandrel.canonicalize_state_dict(read(self.path)))
         except Exception as error:  # Each architecture fails in its own way.
-            cause = str(error) or "it knows no such architecture"
-            raise UserError(f"spandrel cannot load {self.path}: {cause}.") from error
+            cause = str(error) or "It knows no such architecture."
+            raise UserError(f"spandrel cannot load {self.path}: {cause}") from error
         is_rgb = (model.input_channels, model.output_channels) == (3, 3)
         if not isinstance(model, spandrel.ImageModelDescriptor) or model.scale < 2 or not is_rgb:
             raise UserError(f"{self.path} holds a {model.architecture.name} model that does not enlarge RGB images.")

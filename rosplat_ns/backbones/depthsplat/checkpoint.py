@@ -1,42 +1,43 @@
 """Finding, recognizing and loading DepthSplat checkpoints."""
 
-import hashlib
 from pathlib import Path
 
 import torch
-from huggingface_hub import hf_hub_download
 
-from rosplat_ns.backbones.config import BackboneConfig
 from rosplat_ns.backbones.depthsplat.backbone import DepthSplatBackbone
 from rosplat_ns.backbones.depthsplat.releases import DEFAULT_RELEASE, RELEASES, REPOSITORY, ReleaseName, file_name
-from rosplat_ns.backbones.weights import check_fit, read_torch_file
+from rosplat_ns.backbones.weights import check_fit
 from splat_core.errors import UserError
+from splat_core.files.digests import file_sha256
+from splat_core.files.downloads import hub_file
+from splat_core.files.torch_files import read_torch_file, weights_in
 
 
-def build_depthsplat(config: BackboneConfig, pretrained: bool) -> DepthSplatBackbone:
-    if config.scene_scale is not None and not config.scene_scale > 0:
-        raise UserError(f"The backbone option scene-scale must be positive, not {config.scene_scale}.")
-    name = identify(config) if pretrained or config.release is None else config.release
+def load_depthsplat(
+    weights: Path | None, stated: ReleaseName | None, scene_scale: float | None, pretrained: bool
+) -> DepthSplatBackbone:
+    if scene_scale is not None and not scene_scale > 0:
+        raise UserError(f"The backbone option scene-scale must be positive, not {scene_scale}.")
+    name = identify(weights, stated) if pretrained or stated is None else stated
     with torch.device("meta"):  # Random values for up to 354 million parameters would only be overwritten.
-        backbone = DepthSplatBackbone(RELEASES[name], config.scene_scale)
+        backbone = DepthSplatBackbone(RELEASES[name], scene_scale)
     if not pretrained:
         return backbone.to_empty(device="cpu")
-    path = config.weights or _download(name)
-    stored = read_torch_file(path)
-    state = stored.get("state_dict", stored) if isinstance(stored, dict) else {}
+    way_out = "Download it yourself and give its path as the backbone's weights, or use the built-in backbone 'sweep'."
+    path = weights or hub_file(REPOSITORY, file_name(name), "Its terms are on that page.", way_out)
+    state = weights_in(read_torch_file(path))
     check_fit(state, backbone.encoder.state_dict(prefix="encoder."), path, f"DepthSplat's {name}")
     backbone.load_released(state)
     return backbone
 
 
-def identify(config: BackboneConfig) -> ReleaseName:
-    """The release whose settings go with the configured weights. Shapes alone do not tell."""
-    path = config.weights
+def identify(path: Path | None, stated: ReleaseName | None) -> ReleaseName:
+    """The release whose settings go with these weights. Shapes alone do not tell."""
     if path is None:
-        return config.release or DEFAULT_RELEASE
+        return stated or DEFAULT_RELEASE
     if not path.is_file():
         raise UserError(f"The backbone's weights {path} do not exist.")
-    marks = {path.stem[-8:], _digest(path)}
+    marks = {path.stem[-8:], file_sha256(path)[:8]}
     for name, release in RELEASES.items():
         if release.superseded_digest in marks:
             raise UserError(
@@ -44,30 +45,12 @@ def identify(config: BackboneConfig) -> ReleaseName:
                 f"Use {file_name(name)} from huggingface.co/{REPOSITORY}."
             )
         if release.digest in marks:
-            if config.release not in (None, name):
-                raise UserError(f"{path} is DepthSplat's {name}, but the release option says {config.release}.")
+            if stated not in (None, name):
+                raise UserError(f"{path} is DepthSplat's {name}, but the release option says {stated}.")
             return name
-    if config.release is None:
+    if stated is None:
         raise UserError(
             f"{path} is not one of DepthSplat's released files, so its settings are unknown. "
             f"Set the backbone's release option to the model that it was trained from: {', '.join(RELEASES)}."
         )
-    return config.release
-
-
-def _digest(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()[:8]
-
-
-def _download(name: ReleaseName) -> Path:
-    try:
-        return Path(hf_hub_download(REPOSITORY, file_name(name)))
-    except Exception as error:  # The hub's and its HTTP library's errors share no narrower base.
-        raise UserError(
-            f"{file_name(name)} could not be fetched from huggingface.co/{REPOSITORY} ({error}). Download it yourself "
-            "and give its path as the backbone's weights, or use the built-in backbone 'sweep'."
-        ) from error
+    return stated

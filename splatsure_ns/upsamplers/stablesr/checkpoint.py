@@ -1,7 +1,6 @@
 """Reading the authors' Lightning pickles safely and strictly."""
 
 import statistics
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -10,18 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from splat_core.errors import UserError
+from splat_core.files.torch_files import read_torch_file, weights_in
 
 Module = TypeVar("Module", bound=nn.Module)
-
-
-class _Inert:
-    """Stands in for each foreign class in the pickle (Lightning's callbacks), so that none is imported or run."""
-
-    def __init__(self, *arguments: object) -> None:
-        pass
-
-    def __setstate__(self, state: object) -> None:
-        pass
 
 
 class Checkpoint:
@@ -33,19 +23,9 @@ class Checkpoint:
     @staticmethod
     def open(path: Path, verify: bool = False) -> "Checkpoint":
         """Maps the file into memory. `verify` reads all of it against its checksums."""
-        try:
-            with zipfile.ZipFile(path) as archive:
-                if verify and (member := archive.testzip()):
-                    raise zipfile.BadZipFile(f"{member} fails its checksum")
-            foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-            with torch.serialization.safe_globals([(_Inert, name) for name in foreign]):
-                contents = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-            return Checkpoint(path, dict(contents.get("state_dict", contents)))
-        except Exception as error:  # Unpickling damaged bytes can raise anything.
-            raise UserError(
-                f"{path} is cut short, damaged or not a StableSR checkpoint ({error}). Delete {path.resolve()} and "
-                "download it again."
-            ) from error
+        way_out = f"Delete {path.resolve()} and download it again."
+        contents = read_torch_file(path, way_out, mmap=True, verify=verify, skip_classes=True)
+        return Checkpoint(path, weights_in(contents))
 
     def width(self, block: str) -> int:
         """The output channels of most tensors in a block, so that one misshapen tensor is blamed for itself."""

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
 from splat_core.errors import UserError
+from splat_core.files.downloads import hub_file
 from splatsure_ns.upsamplers.config import OPTION
 
 REPO = "Iceclear/StableSR"
@@ -35,17 +34,6 @@ def locate(file: str, folder: Path | None) -> Path:
         if not (folder / file).is_file():
             raise UserError(f"{folder / file} does not exist. Get it from https://huggingface.co/{REPO}.")
         return folder / file
-    if isinstance(cached := try_to_load_from_cache(REPO, file), str):
-        return Path(cached)
-    print(
-        f"Downloading {file} (about {'1.0' if file == CFW_FILE else '6.5'} GB) from https://huggingface.co/{REPO}. "
-        "StableSR's weights are for non-commercial use only (S-Lab License 1.0).",
-        flush=True,
-    )
-    try:
-        return Path(hf_hub_download(REPO, file))
-    except Exception as error:  # The hub, its HTTP client and its storage backend share no base class.
-        raise UserError(
-            f"Cannot download {file} from https://huggingface.co/{REPO}: {error}\n"
-            f"Try again, or put the file in a folder and set {OPTION}.stablesr-dir."
-        ) from error
+    size = "1.0" if file == CFW_FILE else "6.5"
+    notice = f"It has about {size} GB. StableSR's weights are for non-commercial use only (S-Lab License 1.0)."
+    return hub_file(REPO, file, notice, f"Try again, or put the file in a folder and set {OPTION}.stablesr-dir.")

@@ -118,5 +118,5 @@ def test_a_pipeline_that_is_no_upscaler_is_refused(tmp_path):
 
 
 def test_no_network_names_the_other_upsamplers():
-    with pytest.raises(UserError, match="(?s)downloading it failed.*builtin"):
+    with pytest.raises(UserError, match="(?s)Cannot download a pipeline.*nobody/nothing.*builtin"):
         check_upsampler(UpsamplerConfig("diffusers:nobody/nothing"), [], 4)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 
 from rosplat_ns.backbones.config import BackboneConfig
-from rosplat_ns.backbones.depthsplat import checkpoint, matching
+from rosplat_ns.backbones.depthsplat import matching
 from rosplat_ns.backbones.depthsplat.matching import Neighbours, cost_volume
 from rosplat_ns.backbones.depthsplat.releases import RELEASES, file_name
 from rosplat_ns.backbones.interface import PosedImages
@@ -105,7 +105,7 @@ def test_sweep_equals_a_plain_warp_with_each_cameras_own_intrinsics(device, monk
 
 def test_a_release_is_fetched_by_its_published_name(released_file, monkeypatch):
     asked = []
-    monkeypatch.setattr(checkpoint, "hf_hub_download", lambda *names: asked.append(names) or released_file)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *names: asked.append(names) or released_file)
     backbone = BackboneConfig("depthsplat", release=SMALL).build()
     assert asked == [("haofeixu/depthsplat", "depthsplat-gs-small-re10k-256x256-view2-cfeab6b1.pth")]
     assert (backbone.trained_overlap, backbone.size_multiple) == (2, 16)
@@ -117,7 +117,7 @@ def test_a_failed_download_names_the_ways_out(monkeypatch):
     def refuse(*_):
         raise ConnectionError("offline")
 
-    monkeypatch.setattr(checkpoint, "hf_hub_download", refuse)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
     with pytest.raises(UserError, match="offline.*weights.*sweep"):
         BackboneConfig("depthsplat").build()
 

@@ -126,7 +126,7 @@ def test_size_and_terms_come_before_each_download_and_cached_files_need_none(
         (repo / "snapshots/abc" / file).symlink_to(tiny_folder / file)
         return repo / "snapshots/abc" / file
 
-    monkeypatch.setattr(releases, "hf_hub_download", download)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     check_upsampler(UpsamplerConfig("stablesr", cache_dir=tmp_path), [], 4)
     assert list(notices) == [MAIN_FILE, CFW_FILE]
     assert re.search("6.5 GB.*non-commercial", notices[MAIN_FILE]) and "1.0 GB" in notices[CFW_FILE]
