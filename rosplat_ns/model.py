@@ -12,7 +12,6 @@ from torch import nn
 from rosplat_ns.backbones.config import BackboneConfig
 from rosplat_ns.backbones.interface import PosedImages
 from rosplat_ns.data.options import InputConfig
-from rosplat_ns.data.sample import inputs_to
 from rosplat_ns.options import LossConfig, NormalizationConfig
 from rosplat_ns.prediction import predict
 from splat_core.errors import UserError
@@ -74,7 +73,7 @@ class RoSplatModel(SplatModel):
 
     @torch.no_grad()
     def predict(self, inputs: PosedImages, normalization: NormalizationConfig | None = None) -> Gaussians:
-        inputs, was_training = inputs_to(inputs, self.device), self.backbone.training
+        inputs, was_training = inputs.to(self.device), self.backbone.training
         self.backbone.eval()
         try:
             scene = predict(

@@ -10,7 +10,6 @@ import tyro
 from rosplat_ns.backbones.config import BackboneConfig
 from rosplat_ns.data.captures import scene_of
 from rosplat_ns.data.options import InputConfig
-from rosplat_ns.data.sample import inputs_to
 from rosplat_ns.data.scene import Sizing
 from rosplat_ns.options import NormalizationConfig
 from rosplat_ns.prediction import predict
@@ -62,7 +61,7 @@ class Predict:
         capture = load_capture(parser, exif=self.exif)
         backbone = self.backbone.build().to(device).eval()
         scene = scene_of(capture, Sizing(self.inputs, backbone.size_multiple), BudgetCache(CACHE_BYTES))
-        inputs = inputs_to(scene.covering(self.inputs.views), device)
+        inputs = scene.covering(self.inputs.views).to(device)
         gaussians = predict(backbone, inputs, self.normalization, self.backdrop).gaussians
         if self.capture.is_dir() and not (self.capture / "transforms.json").exists():
             # The COLMAP parser turns the world z-up even so.

@@ -14,6 +14,7 @@ from rosplat_ns.inputs.depth_range import depth_ranges, triangulate_points
 from rosplat_ns.inputs.images import check_inputs, pose_images, working_size
 from rosplat_ns.modules.backdrop import make_backdrop
 from rosplat_ns.modules.normalization import Normalizer, plan_normalization
+from rosplat_ns.modules.surface_sampling import Surfels, surfels_of
 from rosplat_ns.options import NormalizationConfig
 from splat_core.errors import UserError
 from splat_core.gaussians import Gaussians
@@ -36,17 +37,19 @@ class Prediction:
         """The finished scene: `surface`, then `backdrop`."""
         return Gaussians.cat([self.surface, self.backdrop])
 
+    def surfels(self) -> Surfels:
+        return surfels_of(self.inputs.cameras, self.pixels, self.normalizer, self.surface)
+
 
 def predict(
-    backbone: Backbone | torch.nn.Module,
+    backbone: Backbone,
     inputs: PosedImages,
     normalization: NormalizationConfig | None = None,
     backdrop: bool | None = None,
 ) -> Prediction:
-    """Run a backbone, which may be wrapped for distributed training, and finish its output. Differentiable."""
+    """Run a backbone and finish its output. Differentiable."""
     check_inputs(inputs)
-    trained_overlap = getattr(getattr(backbone, "module", backbone), "trained_overlap", None)
-    return finish(inputs, backbone(inputs), normalization, trained_overlap, backdrop)
+    return finish(inputs, backbone(inputs), normalization, backbone.trained_overlap, backdrop)
 
 
 def finish(

@@ -1,6 +1,6 @@
-"""Keeping loaded items in memory up to a budget."""
+"""Bounding what is held in memory."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol, TypeVar
 
 
@@ -27,3 +27,17 @@ class BudgetCache:
             self.free_bytes -= item.nbytes
             self._items[key] = item
         return item
+
+
+class LazySequence(Sequence[Any]):
+    """Holds no item: each access makes one."""
+
+    def __init__(self, count: int, make: Callable[[int], Any]) -> None:
+        self._indices, self._make = range(count), make
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = self._indices[index]
+        return [self._make(each) for each in chosen] if isinstance(chosen, range) else self._make(chosen)

@@ -6,25 +6,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from splat_core.cache import LazySequence
 from splat_core.host.datamanager import SplatDataManager
-from splatsure_ns.upsamplers.photo import Photo
+from splatsure_ns.upsamplers.interface import Photo
 
 if TYPE_CHECKING:
     from splatsure_ns.config import SplatsureDataManagerConfig
-
-
-class _Photos(Sequence[Photo]):
-    """Made on access, so that the photos need not all fit in memory."""
-
-    def __init__(self, manager: SplatDataManager) -> None:
-        self._manager = manager
-
-    def __len__(self) -> int:
-        return len(self._manager.capture.train)
-
-    def __getitem__(self, index: int) -> Photo:  # type: ignore[override]
-        frame, pixels = self._manager.capture.train[index], self._manager.train_pixels(index).to("cpu")
-        return Photo(frame.path, pixels.rgb.contiguous(), pixels.mask, lambda path, scale: frame.read(scale, path).rgb)
 
 
 class SplatsureDataManager(SplatDataManager):
@@ -40,4 +27,9 @@ class SplatsureDataManager(SplatDataManager):
 
     @cached_property
     def photos(self) -> Sequence[Photo]:
-        return _Photos(self)
+        """Made on access, so that they need not all fit in memory."""
+        return LazySequence(len(self.capture.train), self._photo)
+
+    def _photo(self, index: int) -> Photo:
+        frame, pixels = self.capture.train[index], self.train_pixels(index)
+        return Photo(frame.path, pixels.rgb, pixels.mask, lambda path, scale: frame.read(scale, path).rgb)

@@ -12,7 +12,7 @@ from nerfstudio.engine.callbacks import TrainingCallback, TrainingCallbackLocati
 from torch import Tensor
 
 from splat_core.host.pipeline import SplatPipeline
-from splat_core.images.resampling import shrink
+from splat_core.images.resampling import resize, size_of
 from splat_core.render import render
 from splatsure_ns.datamanager import SplatsureDataManager
 from splatsure_ns.model import SplatsureModel
@@ -23,7 +23,7 @@ from splatsure_ns.training.schedule import RefinementSchedule
 from splatsure_ns.training.stages import Stage
 from splatsure_ns.training.supervision import SrSupervision
 from splatsure_ns.training.surface_prior import SurfacePrior
-from splatsure_ns.upsamplers import check_upsampler
+from splatsure_ns.upsamplers import Upscaler, choose_upscaler
 
 if TYPE_CHECKING:
     from splatsure_ns.config import SplatsurePipelineConfig
@@ -47,7 +47,7 @@ class SplatsurePipeline(SplatPipeline):
         self._uses_sr = model.recipe.sr_weighting != "none" and self._boundary < total_steps
         if self._uses_sr:
             print(f"Upsampler: {self.config.upsampler.name}, {data.output_scale}x, from step {self._boundary}.")
-            check_upsampler(self.config.upsampler, data.photos, data.output_scale)
+            self._upscaler().check()
         self._sparse = None if model.config.random_init else data.capture.points
         self._clearance = self._prior = None
         if self._sparse is not None and model.recipe.fights_floaters:
@@ -55,6 +55,10 @@ class SplatsurePipeline(SplatPipeline):
             self._prior = SurfacePrior.for_capture(self._sparse[0], data.train_views)
         if first_step == 0:
             self._plant_seeds()
+
+    def _upscaler(self) -> Upscaler:
+        data = self.datamanager
+        return choose_upscaler(self.config.upsampler, data.photos, data.output_scale, data.device)
 
     def _plant_seeds(self) -> None:
         data, points = self.datamanager, self._sparse
@@ -93,7 +97,7 @@ class SplatsurePipeline(SplatPipeline):
         if step == self._boundary > 0 or (model.recipe.sr_weighting == "selective" and not len(model.scored.load()[0])):
             print("Scoring the Gaussians.")
             model.score([model.posed(view, index) for index, view in enumerate(data.train_views)])
-        self._supervision = SrSupervision(model, data, self.config.upsampler, self._run_dir / "weight_maps")
+        self._supervision = SrSupervision(model, data, self._upscaler(), self._run_dir / "weight_maps")
         print(f"Training at {data.output_scale}x.")
 
     def _enter_hr_stage(self) -> None:
@@ -123,7 +127,7 @@ class SplatsurePipeline(SplatPipeline):
 
         background = model.training_background()
         image = model.exposed(rendering.over(background), index)
-        small = shrink(image, scale, model.recipe.shrink_filter)
+        small = resize(image, size_of(photo.rgb), model.recipe.shrink_filter)
         photo_weight = 1 - config.sr_weight if stage.high_resolution else 1.0
         losses = {"lr_loss": photo_weight * masked_loss(small, photo, background, config.ssim_lambda)}
         if self._supervision is not None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import torch
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
 from splat_core.gaussians import Gaussians
+from splat_core.geometry.cameras import CameraBatch
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,14 @@ class PosedImages:
     """The nearest and farthest z at which each view is expected to see a surface, in world units."""
     masks: Bool[Tensor, "views height width"] | None = None
     """False where a pixel is masked out or transparent."""
+
+    @property
+    def cameras(self) -> CameraBatch:
+        height, width = self.images.shape[-2:]
+        return CameraBatch.from_matrices(self.world_to_camera, self.intrinsics, width, height)
+
+    def to(self, device: torch.device | str) -> PosedImages:
+        return PosedImages(**{name: part.to(device) for name, part in vars(self).items() if part is not None})
 
 
 @dataclass(frozen=True)

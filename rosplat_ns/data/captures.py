@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rosplat_ns.data.collection import Collection, Recent
 from rosplat_ns.data.sample import Sample
-from rosplat_ns.data.scene import Scene, Sizing
+from rosplat_ns.data.scene import ScenePhotos, Sizing
 from rosplat_ns.data.stream import OPEN_GROUPS, Request, UnsuitableSample
 from splat_core.cache import BudgetCache
 from splat_core.host.capture import Capture
@@ -25,9 +25,9 @@ def find_captures(folder: Path, depth: int = SEARCH_DEPTH) -> list[Path]:
     return [capture for child in children if child.is_dir() for capture in find_captures(child, depth - 1)]
 
 
-def scene_of(capture: Capture, sizing: Sizing, cache: BudgetCache, with_held_out: bool = False) -> Scene:
+def scene_of(capture: Capture, sizing: Sizing, cache: BudgetCache, with_held_out: bool = False) -> ScenePhotos:
     frames = capture.train + capture.held_out if with_held_out else capture.train
-    return Scene(frames, sizing, cache, None if capture.points is None else capture.points[0])
+    return ScenePhotos(frames, sizing, cache, None if capture.points is None else capture.points[0])
 
 
 class CaptureFolder(Collection):
@@ -55,5 +55,5 @@ class CaptureFolder(Collection):
         targets = [(frame.view(), frame.read()) for frame in capture.held_out]
         return [Sample(scene.nearest(view, self.sizing.inputs.views), [(view, pixels)]) for view, pixels in targets]
 
-    def _open(self, name: str) -> Scene:
+    def _open(self, name: str) -> ScenePhotos:
         return scene_of(self._load(Path(name)), self.sizing, BudgetCache(self._cache_bytes), with_held_out=True)

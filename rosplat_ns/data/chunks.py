@@ -16,7 +16,7 @@ from rosplat_ns.data.chunk_files import Clip, read_chunk, read_chunk_index, read
 from rosplat_ns.data.collection import Collection, Recent
 from rosplat_ns.data.options import ChunkConfig, SamplingConfig
 from rosplat_ns.data.sample import Sample
-from rosplat_ns.data.scene import Scene, read_at
+from rosplat_ns.data.scene import ScenePhotos, read_at
 from rosplat_ns.data.stream import OPEN_GROUPS, Request, UnsuitableSample
 from splat_core.cache import BudgetCache
 from splat_core.errors import UserError
@@ -119,7 +119,7 @@ class ChunkFolder(Collection):
         if not clip.cameras.isfinite().all() or (clip.cameras[:, :2] < SHORTEST_FOCAL).any():
             raise UnsuitableSample(f"{clip.path} has a camera that is not finite, or wider than 100 degrees.")
         shown, hidden = (clip.frames(indices, self.config.crop, mirrored) for indices in (inputs, targets))
-        scene = Scene(shown, self.sizing, BudgetCache(SAMPLE_CACHE_BYTES), fixed_range=self.config.depth_range)
+        scene = ScenePhotos(shown, self.sizing, BudgetCache(SAMPLE_CACHE_BYTES), fixed_range=self.config.depth_range)
         size = scene.size if shrink_targets else shown[0].size
         truths = [(frame.view().resized(*size), read_at(frame, size)) for frame in hidden]
         return Sample(scene.inputs(range(len(shown))), truths)

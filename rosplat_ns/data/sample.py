@@ -20,8 +20,4 @@ class Sample:
 
     def to(self, device: torch.device | str) -> Sample:
         targets = [(view.to(device), pixels.to(device)) for view, pixels in self.targets]
-        return Sample(inputs_to(self.inputs, device), targets, self.seed)
-
-
-def inputs_to(inputs: PosedImages, device: torch.device | str) -> PosedImages:
-    return PosedImages(**{name: part.to(device) for name, part in vars(inputs).items() if part is not None})
+        return Sample(self.inputs.to(device), targets, self.seed)

@@ -12,12 +12,13 @@ from rosplat_ns.backbones.interface import PosedImages
 from rosplat_ns.data.options import InputConfig
 from rosplat_ns.data.sample import Sample
 from rosplat_ns.inputs.depth_range import FEWEST_POINTS, depth_ranges, triangulate_points
-from rosplat_ns.inputs.images import pose_images, resize_image, working_size
+from rosplat_ns.inputs.images import pose_images, resize_masked, working_size
 from rosplat_ns.inputs.views import covering_views, draw_training_views, nearest_views
 from splat_core.cache import BudgetCache
 from splat_core.capture.frame import Frame
 from splat_core.capture.pixels import Pixels
 from splat_core.errors import UserError
+from splat_core.images.resampling import to_bytes
 from splat_core.view import View
 
 TRIANGULATED_GROUPS, GROUP_VIEWS = 8, 3
@@ -35,12 +36,12 @@ def read_at(frame: Frame, size: tuple[int, int]) -> Pixels:
     if frame.size == size:
         return pixels
     channels = pixels.rgb if pixels.alpha is None else torch.cat([pixels.rgb, pixels.alpha], dim=-1)
-    resized, mask = resize_image(channels, size, pixels.mask)
-    resized = (resized * 255).round().byte()
+    resized, mask = resize_masked(channels, size, pixels.mask)
+    resized = to_bytes(resized)
     return Pixels(resized[..., :3], None if pixels.alpha is None else resized[..., 3:], mask)
 
 
-class Scene:
+class ScenePhotos:
     """Any of the frames may become an input, so held-out ones must not be among them."""
 
     def __init__(

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from rosplat_ns.data.options import SamplingConfig
 from rosplat_ns.data.sample import Sample
-from rosplat_ns.data.scene import Scene
+from rosplat_ns.data.scene import ScenePhotos
 from rosplat_ns.inputs.images import check_inputs
 from splat_core.errors import UserError
 
@@ -45,7 +45,7 @@ class Source(ABC):
 class OneScene(Source):
     groups = [[""]]
 
-    def __init__(self, scene: Scene, among: Sequence[int]) -> None:
+    def __init__(self, scene: ScenePhotos, among: Sequence[int]) -> None:
         self.scene, self.among = scene, among
 
     def draw(self, name: str, request: Request) -> Sample:

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from rosplat_ns.backbones.interface import PosedImages
-from splat_core.geometry.cameras import Cameras, land
+from splat_core.geometry.cameras import CameraBatch, land
 from splat_core.view import View
 
 FEWEST_POINTS = 12
@@ -25,7 +25,7 @@ def depth_ranges(views: Sequence[View], points: Float[Tensor, "points 3"] | None
     They come from the sparse points in sight (`triangulate_points` finds some for a capture that has none). A view
     that sees too few takes the others' range; if all do, the range is a wide guess from the cameras' layout.
     """
-    cameras = Cameras.of_views([view.to("cpu") for view in views])
+    cameras = CameraBatch.of([view.to("cpu") for view in views])
     ranges = torch.full((len(views), 2), torch.nan)
     if points is not None:
         points = points[:: 1 + len(points) // MOST_POINTS].float().cpu()
@@ -39,7 +39,7 @@ def depth_ranges(views: Sequence[View], points: Float[Tensor, "points 3"] | None
     return torch.where(ranges.isnan(), ranges.nanmedian(0).values, ranges)
 
 
-def _subject_distances(cameras: Cameras) -> Float[Tensor, " views"]:
+def _subject_distances(cameras: CameraBatch) -> Float[Tensor, " views"]:
     """To the point that the cameras look at or, when their axes do not meet ahead, a few times their spread."""
     positions, axes = cameras.positions.double(), cameras.rotations[:, 2].double()
     positions = positions - positions.mean(0)
@@ -59,14 +59,10 @@ def triangulate_points(inputs: PosedImages) -> Float[Tensor, "points 3"]:
     import cv2  # Slow to import, and most captures bring their own points.
 
     count, _, height, width = inputs.images.shape
-    cameras = Cameras.of_views(
-        [
-            View(*camera, width, height).to("cpu")
-            for camera in zip(inputs.world_to_camera, inputs.intrinsics, strict=True)
-        ]
-    )
-    masks = torch.ones(count, height, width, dtype=torch.bool) if inputs.masks is None else inputs.masks.cpu()
-    grays = (inputs.images.mean(1).cpu() * masks * 255).byte()
+    inputs = inputs.to("cpu")
+    cameras = inputs.cameras
+    masks = torch.ones(count, height, width, dtype=torch.bool) if inputs.masks is None else inputs.masks
+    grays = (inputs.images.mean(1) * masks * 255).byte()
     sift, rays, descriptors = cv2.SIFT.create(1000, contrastThreshold=0.02), [], []
     for number in range(count):
         keypoints, found = sift.detectAndCompute(grays[number].numpy(), masks[number].byte().numpy())

@@ -4,14 +4,13 @@ import math
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from jaxtyping import Bool, Float, Shaped
 from torch import Tensor
 
 from rosplat_ns.backbones.interface import PosedImages
 from splat_core.errors import UserError
-from splat_core.geometry.cameras import Cameras
 from splat_core.geometry.covisibility import sightings
+from splat_core.images.resampling import resize, size_of
 from splat_core.view import View
 
 WORKING_PIXELS = 256 * 448
@@ -25,23 +24,18 @@ def working_size(width: int, height: int, multiple: int = 1, max_pixels: int = W
     return new_width, new_height
 
 
-def resize_image(
+def resize_masked(
     image: Shaped[Tensor, "height width 3"], size: tuple[int, int], mask: Bool[Tensor, "height width"] | None = None
 ) -> tuple[Float[Tensor, "new_height new_width 3"], Bool[Tensor, "new_height new_width"] | None]:
     """Bytes or floats to floats of this (width, height), antialiased. Masked pixels do not bleed into the rest."""
     pixels = image.float() if image.is_floating_point() else image / 255
-    shape = (size[1], size[0])
-    if image.shape[:2] == shape:
+    if size_of(image) == size:
         return pixels, mask
-
-    def resize(maps: Tensor, mode: str) -> Tensor:
-        return F.interpolate(maps[None].permute(0, 3, 1, 2), shape, mode=mode, antialias=True)[0].permute(1, 2, 0)
-
     if mask is None:
-        return resize(pixels, "bicubic").clamp(0, 1), None
+        return resize(pixels, size).clamp(0, 1), None
     known = mask[..., None].float()
-    pixels = resize(pixels.where(mask[..., None], 0), "bicubic") / resize(known, "bicubic").clamp(min=0.1)
-    return pixels.clamp(0, 1), resize(known, "bilinear")[..., 0] > 0.5
+    pixels = resize(pixels.where(mask[..., None], 0), size) / resize(known, size).clamp(min=0.1)
+    return pixels.clamp(0, 1), resize(known, size, "bilinear")[..., 0] > 0.5
 
 
 def pose_images(
@@ -57,7 +51,7 @@ def pose_images(
             raise UserError(f"Image {number} has the shape {tuple(image.shape)}. Give RGB as (height, width, 3).")
     device = images[0].device
     pairs = zip(images, [None] * len(images) if masks is None else masks, strict=True)
-    pixels, known = zip(*(resize_image(image, size, mask) for image, mask in pairs), strict=True)
+    pixels, known = zip(*(resize_masked(image, size, mask) for image, mask in pairs), strict=True)
     everything = torch.ones(size[1], size[0], dtype=torch.bool, device=device)
     masked = any(mask is not None for mask in known)
     return PosedImages(
@@ -75,7 +69,7 @@ def check_inputs(inputs: PosedImages) -> None:
     if count < 2:
         raise UserError(f"RoSplat needs at least 2 input views to find depth, but got {count}. Give more photos.")
     with torch.autocast(inputs.images.device.type, enabled=False):
-        found = sightings(Cameras.of(inputs), inputs.depth_range)
+        found = sightings(inputs.cameras, inputs.depth_range)
     shared = (found.seen > 0) & ~torch.eye(count, dtype=torch.bool, device=found.seen.device)[..., None]
     has_baseline = found.angle > LEAST_ANGLE
     if (shared & has_baseline).any():

@@ -7,7 +7,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from splat_core.errors import UserError
-from splat_core.geometry.cameras import Cameras
+from splat_core.geometry.cameras import CameraBatch
 from splat_core.geometry.covisibility import sightings
 from splat_core.view import View
 
@@ -16,7 +16,7 @@ MOST_CANDIDATES = 192
 
 def nearest_views(target: View, views: Sequence[View], depth_range: Float[Tensor, "views 2"], count: int) -> list[int]:
     """Nearest first, by the distance between the cameras plus half that between the points that they look at."""
-    cameras, aim = Cameras.of_views(views), Cameras.of_views([target.to(views[0].intrinsics.device)])
+    cameras, aim = CameraBatch.of(views), CameraBatch.of([target.to(views[0].intrinsics.device)])
     reach = 2 * depth_range[:, 0].median().item()
     apart = cameras.positions - aim.positions
     looking_apart = apart + reach * (cameras.rotations[:, 2] - aim.rotations[:, 2])
@@ -28,7 +28,7 @@ def covering_views(views: Sequence[View], depth_range: Float[Tensor, "views 2"],
     if count >= len(views):
         return list(range(len(views)))
     candidates = torch.linspace(0, len(views) - 1, min(len(views), max(MOST_CANDIDATES, count))).round().long()
-    cameras = Cameras.of_views([views[number].to("cpu") for number in candidates.tolist()])
+    cameras = CameraBatch.of([views[number].to("cpu") for number in candidates.tolist()])
     found = sightings(cameras, depth_range.cpu()[candidates])
     # The chance that a view serves for another's probe. It is far from 1, since depth takes two views or more.
     serves = 0.5 * found.seen / (1 + (found.angle / 0.5) ** 2) / (1 + found.zoom.clamp(max=0) ** 2)

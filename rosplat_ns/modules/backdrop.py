@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rosplat_ns.backbones.interface import PosedImages
 from splat_core.gaussians import Gaussians, rgb_to_sh
-from splat_core.geometry.cameras import Cameras, clearance, image_grid, land, sample
+from splat_core.geometry.cameras import CameraBatch, clearance, image_grid, land, sample
 from splat_core.images.inpaint import inpaint
 
 CELLS = 1200
@@ -25,7 +25,7 @@ DOME_POINTS = 400
 
 @torch.no_grad()
 def make_backdrop(inputs: PosedImages, depth: Float[Tensor, "views height width"], sh_degree: int) -> Gaussians:
-    cameras = Cameras.of(inputs)
+    cameras = inputs.cameras
     valid = torch.ones_like(depth) if inputs.masks is None else inputs.masks.float()
     points, sizes, colors = _continued_views(cameras, inputs, depth, valid)
     dome = _dome(cameras, points, colors)
@@ -40,7 +40,7 @@ def make_backdrop(inputs: PosedImages, depth: Float[Tensor, "views height width"
 
 
 def _continued_views(
-    cameras: Cameras, inputs: PosedImages, depth: Tensor, valid: Tensor
+    cameras: CameraBatch, inputs: PosedImages, depth: Tensor, valid: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Each view's background, coarse, continued behind its foreground and past its borders. Points, sizes, colours."""
     count, height, width = depth.shape
@@ -76,7 +76,7 @@ def _continued_views(
     return points[keep], sizes[keep], colors[keep]
 
 
-def _dome(cameras: Cameras, points: Tensor, colors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _dome(cameras: CameraBatch, points: Tensor, colors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """A sphere around everything, coloured like what lies in each direction. It turns with the first camera."""
     number = torch.arange(DOME_POINTS, device=points.device)
     z, turn = 1 - (2 * number + 1) / DOME_POINTS, number * (math.pi * (3 - math.sqrt(5)))

@@ -11,7 +11,6 @@ from torch import Tensor
 from rosplat_ns.backbones.interface import PixelGaussians, PosedImages
 from rosplat_ns.modules.overlap import overlap_counts, surface_shares
 from rosplat_ns.options import NormalizationConfig
-from splat_core.geometry.cameras import Cameras
 from splat_core.render.records import MIN_ALPHA
 
 TABLE_STEPS = 512
@@ -39,7 +38,7 @@ def plan_normalization(
     """Masked pixels are dropped in every mode. Weights trained without normalization are never made more opaque."""
     config.check()
     m = config.m or trained_overlap or 1
-    cameras, depth = Cameras.of(inputs), pixels.depth.float()
+    cameras, depth = inputs.cameras, pixels.depth.float()
     valid = torch.ones_like(depth) if inputs.masks is None else inputs.masks.float()
     if config.mode == "off":
         exponents = valid

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from splat_core.geometry.cameras import Cameras, cross, dilate, image_grid, length, reproject, sample, tangents
+from splat_core.geometry.cameras import CameraBatch, cross, dilate, image_grid, length, reproject, sample, tangents
 
 OTHERS_AT_ONCE = 16
 BORDER_FADE = 0.1
@@ -20,13 +20,13 @@ Band = tuple[float, float]
 
 
 @torch.no_grad()
-def overlap_counts(cameras: Cameras, depth: Maps, valid: Maps, tau: float) -> Maps:
+def overlap_counts(cameras: CameraBatch, depth: Maps, valid: Maps, tau: float) -> Maps:
     """The paper's m̃: 1, plus the other views that see the Gaussian's centre at a depth z with |z − d| / d < τ."""
     return 1 + _sum_over_others(cameras, depth, valid, (tau, tau))
 
 
 @torch.no_grad()
-def surface_shares(cameras: Cameras, depth: Maps, trust: Maps, band: Band, layers: int) -> Maps:
+def surface_shares(cameras: CameraBatch, depth: Maps, trust: Maps, band: Band, layers: int) -> Maps:
     """Shares that add up to about 1 over the views of each surface point, and are 0 past its best `layers` views.
 
     This is 1 / m̃ with a weight for each view. The best see the point largest, from amid the other cameras, and with
@@ -54,7 +54,7 @@ def surface_shares(cameras: Cameras, depth: Maps, trust: Maps, band: Band, layer
     return shares.lerp(dilate(shares), (2.5 * trust - 0.75).clamp(0, 1))
 
 
-def _merit(cameras: Cameras, depth: Maps, positions: Float[Tensor, "all 3"]) -> Maps:
+def _merit(cameras: CameraBatch, depth: Maps, positions: Float[Tensor, "all 3"]) -> Maps:
     """One view's pixels per unit length of the surface, over the mean squared angle to every camera's line of sight.
 
     It is smooth, and fades towards the image's border.
@@ -71,7 +71,7 @@ def _merit(cameras: Cameras, depth: Maps, positions: Float[Tensor, "all 3"]) -> 
     return merit / depth * (margin / BORDER_FADE).clamp(max=1).prod(0)
 
 
-def _sum_over_others(cameras: Cameras, depth: Maps, values: Maps, band: Band) -> Maps:
+def _sum_over_others(cameras: CameraBatch, depth: Maps, values: Maps, band: Band) -> Maps:
     totals = torch.zeros_like(values)
     for view in range(len(depth)):
         for found in _read_others(cameras, depth, values, band, view):
@@ -79,7 +79,7 @@ def _sum_over_others(cameras: Cameras, depth: Maps, values: Maps, band: Band) ->
     return totals
 
 
-def _read_others(cameras: Cameras, depth: Maps, values: Maps, band: Band, view: int) -> Iterator[Tensor]:
+def _read_others(cameras: CameraBatch, depth: Maps, values: Maps, band: Band, view: int) -> Iterator[Tensor]:
     """Batches of the other views' `values` at this view's pixels, 0 where they see another surface or none."""
     numbers = torch.arange(len(depth) - 1, device=depth.device)
     for others in (numbers + (numbers >= view)).split(OTHERS_AT_ONCE):

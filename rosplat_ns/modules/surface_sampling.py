@@ -11,9 +11,10 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from rosplat_ns.prediction import Prediction
-from splat_core.gaussians import SH_C0
-from splat_core.geometry.cameras import Cameras, cross, tangents
+from rosplat_ns.backbones.interface import PixelGaussians
+from rosplat_ns.modules.normalization import Normalizer
+from splat_core.gaussians import SH_C0, Gaussians
+from splat_core.geometry.cameras import CameraBatch, cross, tangents
 from splat_core.render import Rendering, render_surfels
 from splat_core.view import View
 
@@ -34,20 +35,20 @@ class Surfels:
         return render_surfels(self.centres, self.axes, self.opacities, self.colors, view)
 
 
-def surfels_of(prediction: Prediction) -> Surfels:
-    """The backdrop is left out, so it cannot hide a hole. Colours are the view-independent part."""
-    pixels, kept, surface = prediction.pixels, prediction.normalizer.kept, prediction.surface
+def surfels_of(cameras: CameraBatch, pixels: PixelGaussians, normalizer: Normalizer, surface: Gaussians) -> Surfels:
+    """Of the kept Gaussians alone, so that the backdrop cannot hide a hole. Colours are the view-independent part."""
+    kept = normalizer.kept
     with torch.autocast(kept.device.type, enabled=False):
-        normals = depth_normals(Cameras.of(prediction.inputs), pixels.depth.detach().float())[kept]
+        normals = depth_normals(cameras, pixels.depth.detach().float())[kept]
         return Surfels(
             centres=surface.means.detach(),
             axes=plane_sections(surface.quats.detach(), pixels.surface_scales[kept].float(), normals),
-            opacities=prediction.normalizer(pixels.surface_opacities.float()),
+            opacities=normalizer(pixels.surface_opacities.float()),
             colors=(surface.colors[:, 0].detach() * SH_C0 + 0.5).clamp(min=0),
         )
 
 
-def depth_normals(cameras: Cameras, depth: Float[Tensor, "views height width"]) -> Float[Tensor, "n 3"]:
+def depth_normals(cameras: CameraBatch, depth: Float[Tensor, "views height width"]) -> Float[Tensor, "n 3"]:
     """Unit normals in the world frame, one for each pixel."""
     normals = cross(*tangents(cameras, depth)).flatten(2).mT @ cameras.rotations
     return F.normalize(normals.flatten(0, 1), dim=1, eps=1e-30)

@@ -1,14 +1,19 @@
 """Scoring a backbone on scenes that it was not trained on."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 import torch
 from rich.progress import track
 
 from rosplat_ns.data.collection import Collection
 from rosplat_ns.data.stream import UnsuitableSample, check_suitable
-from rosplat_ns.model import RoSplatModel
+
+if TYPE_CHECKING:
+    from rosplat_ns.model import RoSplatModel
 
 
 @torch.no_grad()

@@ -7,7 +7,6 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from rosplat_ns.modules.surface_sampling import surfels_of
 from rosplat_ns.options import LossConfig
 from rosplat_ns.prediction import Prediction
 from splat_core.photometric.perceptual import MIN_SIDE, lpips_distance
@@ -67,7 +66,7 @@ def rosplat_loss(
 
     rows = []
     with torch.autocast(prediction.surface.means.device.type, enabled=False):
-        surfels = surfels_of(prediction) if config.surface_weight else None
+        surfels = prediction.surfels() if config.surface_weight else None
         for target in targets:
             loss_2d, mse = compare(render(prediction.gaussians, target.view), target, target.mask)
             loss_3d = torch.zeros_like(loss_2d)

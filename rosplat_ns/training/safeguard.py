@@ -1,12 +1,18 @@
 """Undoing a fine-tuning that did harm. Strong weights and few steps on one capture can go either way."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import torch
 
-from rosplat_ns.data.scene import Scene
-from rosplat_ns.model import RoSplatModel
+from rosplat_ns.data.scene import ScenePhotos
 from splat_core.errors import UserError
 from splat_core.photometric.metrics import psnr
 from splat_core.render import render
+
+if TYPE_CHECKING:
+    from rosplat_ns.model import RoSplatModel
 
 MOST_CHECK_VIEWS = 4
 NEAREST_VIEWS = 4
@@ -15,7 +21,7 @@ NEAREST_VIEWS = 4
 class Safeguard:
     """Sets a few training photos aside, to compare the first weights with the last. Held-out photos play no part."""
 
-    def __init__(self, model: RoSplatModel, scene: Scene, resumed: bool) -> None:
+    def __init__(self, model: RoSplatModel, scene: ScenePhotos, resumed: bool) -> None:
         self.model, self.scene = model, scene
         total = len(scene.frames)
         count = min(MOST_CHECK_VIEWS, max(1, total // 6))

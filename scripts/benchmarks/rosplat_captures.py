@@ -9,7 +9,7 @@ import tyro
 
 from rosplat_ns.backbones.sweep import SweepBackbone, load_sweep
 from rosplat_ns.inputs.depth_range import depth_ranges
-from rosplat_ns.inputs.images import pose_images, resize_image
+from rosplat_ns.inputs.images import pose_images, resize_masked
 from rosplat_ns.inputs.views import covering_views, nearest_views
 from rosplat_ns.options import NormalizationConfig
 from rosplat_ns.prediction import Prediction, predict
@@ -54,7 +54,7 @@ class Benchmark:
         capture = load_capture(default_parser(path))
         width, height = (side // self.shrink for side in capture.train[0].size)
         photos, truths = (
-            [resize_image(frame.read().over(torch.zeros(3)), (width, height))[0].to(device) for frame in frames]
+            [resize_masked(frame.read().over(torch.zeros(3)), (width, height))[0].to(device) for frame in frames]
             for frames in (capture.train, capture.held_out)
         )
         views = [frame.view() for frame in capture.train]

@@ -1,11 +1,11 @@
 """What both RoSplat benchmarks measure in a render."""
 
 import torch
-import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
 from rosplat_ns.prediction import Prediction
+from splat_core.images.resampling import resize, size_of
 from splat_core.photometric.metrics import psnr, ssim
 from splat_core.render import render
 from splat_core.view import View
@@ -33,19 +33,15 @@ def measure(prediction: Prediction, view: View, truth: Float[Tensor, "h w 3"]) -
     }
     if width > view.width:
         scores["holes_percent"] = holes_percent(prediction, view, surface.alpha)
-        enlarged = _enlarge(render(prediction.gaussians, view).color, (height, width), "bicubic")
+        enlarged = resize(render(prediction.gaussians, view).color, (width, height), "sharp-bicubic")
         scores["psnr_enlarged"] = psnr(enlarged.clamp(0, 1), truth)
     return {name: float(value) for name, value in scores.items()}, color
 
 
 def holes_percent(prediction: Prediction, view: View, large_alpha: Float[Tensor, "h w 1"]) -> Float[Tensor, ""]:
     """Pixels whose accumulation, with no backdrop, is 0.9 or more at the view's size and less in the larger render."""
-    solid = _enlarge(render(prediction.surface, view).alpha, large_alpha.shape[:2], "nearest") >= OPAQUE
+    solid = resize(render(prediction.surface, view).alpha, size_of(large_alpha), "nearest") >= OPAQUE
     return 100 * (solid & (large_alpha < OPAQUE)).float().mean()
-
-
-def _enlarge(image: Float[Tensor, "h w channels"], shape: tuple[int, ...], mode: str) -> Tensor:
-    return F.interpolate(image.permute(2, 0, 1)[None], shape, mode=mode)[0].permute(1, 2, 0)
 
 
 def mean_scores(rows: list[dict[str, float]]) -> dict[str, float]:

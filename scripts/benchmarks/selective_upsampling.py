@@ -10,8 +10,8 @@ import tyro
 from PIL import Image
 from torch import Tensor, nn
 
-from splatsure_ns.upsamplers import SrImage, UpsamplerConfig, upsample_photos
-from splatsure_ns.upsamplers.photo import Photo
+from splatsure_ns.upsamplers import SrImage, UpsamplerConfig, choose_upscaler
+from splatsure_ns.upsamplers.interface import Photo
 
 
 def main(
@@ -46,7 +46,9 @@ def main(
         with tempfile.TemporaryDirectory() as cache, nn.modules.module.register_module_forward_pre_hook(count):
             config = replace(config, cache_dir=Path(cache))
             device = "cuda" if torch.cuda.is_available() else "cpu"
-            results = list(upsample_photos(config, photos, scale, lambda index: maps[photos[index].path.name], device))
+            results = list(
+                choose_upscaler(config, photos, scale, device).upscale(lambda index: maps[photos[index].path.name])
+            )
         return results, sum(seen)
 
     default = UpsamplerConfig(str(checkpoint), tile_context=context)

@@ -9,12 +9,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import torch
 import tyro
-from numpy.lib.recfunctions import unstructured_to_structured
-from plyfile import PlyData, PlyElement
 
 from scripts.benchmarks.commands import Finished, flags, run
-from splat_core.capture.points import read_points
+from splat_core.capture.points import read_points, write_points
 from splat_core.scenes.sample import write_sample_capture
 
 
@@ -26,9 +25,7 @@ def generated_capture(folder: Path, width: int, height: int, gaussians: int, vie
     random = np.random.default_rng(0)
     chosen = random.integers(len(positions), size=gaussians)
     positions = positions[chosen] + random.normal(scale=0.005 * positions.std(), size=(gaussians, 3))
-    fields = [(axis, "f4") for axis in "xyz"] + [(channel, "u1") for channel in ("red", "green", "blue")]
-    vertices = unstructured_to_structured(np.hstack([positions, colors[chosen]]), np.dtype(fields))
-    PlyData([PlyElement.describe(vertices, "vertex")]).write(path)
+    write_points(path, (torch.from_numpy(positions), torch.from_numpy(colors[chosen])))
     return folder
 
 

@@ -9,10 +9,10 @@ import tyro
 from selective_upsampling import read
 from torch import Tensor
 
+from splat_core.images.resampling import resize_bytes, size_of
 from splat_core.photometric.metrics import psnr
-from splatsure_ns.upsamplers import UpsamplerConfig, upsample_photos
-from splatsure_ns.upsamplers.photo import Photo
-from splatsure_ns.upsamplers.tiles.painting import bicubic
+from splatsure_ns.upsamplers import UpsamplerConfig, choose_upscaler
+from splatsure_ns.upsamplers.interface import Photo
 
 
 def main(captures: list[Path], upsampler: str = "builtin", scale: int = 4) -> None:
@@ -29,12 +29,10 @@ def main(captures: list[Path], upsampler: str = "builtin", scale: int = 4) -> No
         originals = [read(capture / "images" / photo.path.name) for photo in photos]
         with tempfile.TemporaryDirectory() as cache:
             config, start = UpsamplerConfig(upsampler, cache_dir=Path(cache)), time.process_time()
-            images = upsample_photos(
-                config, photos, scale, lambda _: None, "cuda" if torch.cuda.is_available() else "cpu"
-            )
+            images = choose_upscaler(config, photos, scale, "cuda" if torch.cuda.is_available() else "cpu").upscale()
             seconds = time.process_time() - start
             ours = mean_psnr([image.pixels for image in images], originals)
-        plain = mean_psnr([bicubic(photo.pixels, scale) for photo in photos], originals)
+        plain = mean_psnr([resize_bytes(photo.pixels, size_of(photo.pixels, scale)) for photo in photos], originals)
         print(
             f"{capture.name}: bicubic {plain:.2f} dB, {upsampler} {ours - plain:+.2f} dB, {seconds:.0f} s of CPU time"
         )

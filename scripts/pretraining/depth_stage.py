@@ -13,9 +13,9 @@ from torch import Tensor
 from rosplat_ns.backbones.sweep.depth import PLANES, DepthNetwork, DepthOutput
 from rosplat_ns.backbones.sweep.rig import Rig
 from scripts.pretraining.captures import Shots, misjudged, random_pass
-from scripts.pretraining.muon import Muon, learning_rate
+from scripts.pretraining.optimizer import MuonAndAdam, learning_rate
 from scripts.pretraining.pool import ExamplePool
-from splat_core.geometry.cameras import Cameras
+from splat_core.geometry.cameras import CameraBatch
 from splat_core.scenes.random_scenes import Chance, develop
 
 VIEWS = 6
@@ -48,7 +48,7 @@ def make_example(stage: DepthStage, seed: int) -> Example:
     shots = Shots.of(*random_pass(chance, VIEWS, stage.width, stage.height))
     rigs = []
     for grouping in GROUPINGS:
-        cameras = Cameras.of_views([misjudged(chance, view) for view in shots.views])
+        cameras = CameraBatch.of([misjudged(chance, view) for view in shots.views])
         depth_range = shots.depth_range(chance)
         parts = [
             Rig.of(cameras[group], depth_range[group], stage.width) for group in torch.arange(VIEWS).split(grouping)
@@ -59,7 +59,7 @@ def make_example(stage: DepthStage, seed: int) -> Example:
 
 def train_depth(network: DepthNetwork, stage: DepthStage, workers: int, device: torch.device) -> None:
     pool = ExamplePool(partial(make_example, stage), stage.first_seed, workers, capacity=4000, reuse=3)
-    optimizer, chance = Muon(network), Chance(stage.first_seed)
+    optimizer, chance = MuonAndAdam(network), Chance(stage.first_seed)
 
     def learn(images: Tensor, nearness: Tensor, *rig_fields: Tensor) -> Tensor:
         rig = Rig(*rig_fields)

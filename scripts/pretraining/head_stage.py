@@ -14,7 +14,7 @@ from rosplat_ns.options import LossConfig, NormalizationConfig
 from rosplat_ns.prediction import Prediction, finish
 from rosplat_ns.training.loss import Target, rosplat_loss
 from scripts.pretraining.captures import Shots, random_pass, select_views
-from scripts.pretraining.muon import Muon, learning_rate
+from scripts.pretraining.optimizer import MuonAndAdam, learning_rate
 from scripts.pretraining.pool import ExamplePool
 from splat_core.render import render
 from splat_core.scenes.random_scenes import Chance
@@ -73,7 +73,7 @@ def train_heads(arms: list[tuple[SweepBackbone, HeadStage]], workers: int, devic
     """The arms share one depth network and see the same examples. The first one's stage sets the data and length."""
     first, schedule = arms[0]
     pool = ExamplePool(partial(make_example, schedule), schedule.first_seed, workers, capacity=600, reuse=5)
-    optimizers = [Muon(backbone.head) for backbone, _ in arms]
+    optimizers = [MuonAndAdam(backbone.head) for backbone, _ in arms]
     start, step, errors = time.monotonic(), 0, []
     while (progress := max(step / schedule.steps, (time.monotonic() - start) / schedule.seconds)) < 1:
         example = pool.draw()

@@ -10,9 +10,10 @@ from jaxtyping import Bool, Float, UInt8
 from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
-from splat_core.capture.image_files import ExifRule, Size, image_size, read_image, read_mask, resize
+from splat_core.capture.image_files import ExifRule, image_size, read_image, read_mask
 from splat_core.capture.lens import Lens, pinhole_zoom, undistort
 from splat_core.capture.pixels import Pixels
+from splat_core.images.resampling import Size, resize_bytes, to_bytes
 from splat_core.view import View
 
 
@@ -59,10 +60,11 @@ class Frame:
             hidden = _resize_mask(kept, (pixels.shape[1], pixels.shape[0])) < 255
             pixels = pixels[tuple(distance_transform_edt(hidden, return_distances=False, return_indices=True))]
             mask = torch.from_numpy(undistort(_resize_mask(kept, size), self.lens, smooth=True) == 255)
-        values = torch.from_numpy(undistort(resize(pixels, size), self.lens))
+        resized = resize_bytes(torch.from_numpy(pixels), size)
+        values = torch.from_numpy(undistort(resized.numpy(), self.lens))
         result = Pixels(values[..., :3], values[..., 3:] if values.shape[2] == 4 else None, mask)
         if self.backdrop is not None and result.alpha is not None:
-            return Pixels(result.over(torch.tensor(self.backdrop)).mul(255).round().byte(), None, mask)
+            return Pixels(to_bytes(result.over(torch.tensor(self.backdrop))), None, mask)
         return result
 
     def _scaled(self, scale: int) -> Size:

@@ -10,9 +10,8 @@ from jaxtyping import Bool, UInt8
 from PIL import ExifTags, Image, ImageOps
 
 from splat_core.errors import UserError
+from splat_core.images.resampling import Size
 
-Size = tuple[int, int]
-"""Width and height."""
 ExifRule = Literal["auto", "stored", "upright"]
 
 
@@ -79,12 +78,3 @@ def read_mask(path: Path, shape: Size, rule: ExifRule) -> Bool[np.ndarray, "heig
     if not values.any():
         raise UserError(f"{path} masks out its whole photo. Black is ignored; remove the photo or mend the mask.")
     return values > values.max() / 2
-
-
-def resize(pixels: UInt8[np.ndarray, "h w channels"], size: Size) -> UInt8[np.ndarray, "height width channels"]:
-    """Antialiased bicubic."""
-    height, width, channels = pixels.shape
-    if (width, height) == size:
-        return pixels
-    image = Image.frombytes("RGB" if channels == 3 else "RGBa", (width, height), pixels.tobytes())
-    return np.array(image.resize(size, Image.Resampling.BICUBIC))

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from splat_core.capture.image_files import Size
+from splat_core.images.resampling import Size
 
-Points = Float[np.ndarray, "*batch"]
+Coordinates = Float[np.ndarray, "*batch"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Lens:
     def is_pinhole(self) -> bool:
         return not self.fisheye and not any(self.distortion)
 
-    def source(self, u: Points, v: Points, zoom: float) -> tuple[Points, Points]:
+    def source(self, u: Coordinates, v: Coordinates, zoom: float) -> tuple[Coordinates, Coordinates]:
         """Where the photo shows a point of the pinhole image whose focal length is `zoom` times ours."""
         k1, k2, k3, k4, p1, p2 = self.distortion
         x, y = (u - self.cx) / (self.fx * zoom), (v - self.cy) / (self.fy * zoom)
@@ -55,7 +55,7 @@ def pinhole_zoom(lens: Lens) -> float:
 
 
 @functools.lru_cache(maxsize=2)
-def _source_pixels(lens: Lens, size: Size) -> tuple[Points, Points]:
+def _source_pixels(lens: Lens, size: Size) -> tuple[Coordinates, Coordinates]:
     width, height = size
     u, v = np.meshgrid((np.arange(width) + 0.5) / width, (np.arange(height) + 0.5) / height)
     u, v = lens.source(u, v, pinhole_zoom(lens))

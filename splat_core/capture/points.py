@@ -1,20 +1,23 @@
-"""Sparse points: reading them, and making Gaussians of them."""
+"""Sparse points: reading and writing them, and making Gaussians of them."""
 
 from pathlib import Path
 
 import numpy as np
 import torch
 from jaxtyping import Float, UInt8
-from plyfile import PlyData, PlyParseError
+from numpy.lib.recfunctions import unstructured_to_structured
+from plyfile import PlyData, PlyElement, PlyParseError
 from scipy.spatial import KDTree
 from torch import Tensor
 
 from splat_core.errors import UserError
+from splat_core.files.atomic import atomic_write
 from splat_core.gaussians import Gaussians, rgb_to_sh
 
 Points = tuple[Float[Tensor, "n 3"], UInt8[Tensor, "n 3"]]
 """Positions and colours."""
 _NEIGHBOURS = 3
+_CHANNELS = ("red", "green", "blue")
 
 
 def read_points(path: Path) -> Points:
@@ -28,9 +31,16 @@ def read_points(path: Path) -> Points:
         ) from error
     colors = np.full(positions.shape, 128.0)
     if "red" in vertices.dtype.names:
-        colors = np.stack([vertices[channel] for channel in ("red", "green", "blue")], axis=1)
+        colors = np.stack([vertices[channel] for channel in _CHANNELS], axis=1)
         colors = colors * (255.0 if colors.dtype.kind == "f" and colors.max(initial=0) <= 1 else 1.0)
     return torch.from_numpy(positions), torch.from_numpy(colors.round().clip(0, 255).astype(np.uint8))
+
+
+def write_points(path: Path, points: Points) -> None:
+    fields = [(axis, "f4") for axis in "xyz"] + [(channel, "u1") for channel in _CHANNELS]
+    vertices = unstructured_to_structured(np.hstack(points), np.dtype(fields))
+    with atomic_write(path) as file:
+        PlyData([PlyElement.describe(vertices, "vertex")]).write(file)
 
 
 def usable_points(points: Points) -> Points | None:

@@ -10,12 +10,11 @@ import torch.nn.functional as F
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from rosplat_ns.backbones.interface import PosedImages
 from splat_core.view import View
 
 
 @dataclass(frozen=True)
-class Cameras:
+class CameraBatch:
     """Any number of pinhole cameras, free of a pixel grid. Autocast must be off: poses need full precision."""
 
     rotations: Float[Tensor, "*batch 3 3"]
@@ -26,27 +25,24 @@ class Cameras:
     inverse_lenses: Float[Tensor, "*batch 3 3"]
 
     @staticmethod
-    def of(inputs: PosedImages) -> Cameras:
-        height, width = inputs.images.shape[-2:]
-        return Cameras._from_pixels(inputs.world_to_camera, inputs.intrinsics, width, height)
-
-    @staticmethod
-    def of_views(views: Sequence[View]) -> Cameras:
+    def of(views: Sequence[View]) -> CameraBatch:
         poses = torch.stack([view.world_to_camera for view in views])
-        return Cameras._from_pixels(poses, torch.stack([view.resized(2, 2).intrinsics for view in views]), 2, 2)
+        return CameraBatch.from_matrices(poses, torch.stack([view.resized(2, 2).intrinsics for view in views]), 2, 2)
 
     @staticmethod
-    def _from_pixels(world_to_camera: Tensor, intrinsics: Tensor, width: int, height: int) -> Cameras:
+    def from_matrices(
+        world_to_camera: Float[Tensor, "n 4 4"], intrinsics: Float[Tensor, "n 3 3"], width: int, height: int
+    ) -> CameraBatch:
         x_row, y_row, last_row = intrinsics.detach().unbind(1)
         lenses = torch.stack([x_row * (2 / width) - last_row, y_row * (2 / height) - last_row, last_row], dim=1)
         rotations, offsets = world_to_camera.detach()[:, :3].split(3, dim=2)
-        return Cameras(rotations, -(rotations * offsets).sum(1), lenses, torch.linalg.inv_ex(lenses)[0])
+        return CameraBatch(rotations, -(rotations * offsets).sum(1), lenses, torch.linalg.inv_ex(lenses)[0])
 
     def __len__(self) -> int:
         return len(self.positions)
 
-    def __getitem__(self, index: Tensor | slice | int | tuple | None) -> Cameras:
-        return Cameras(self.rotations[index], self.positions[index], self.lenses[index], self.inverse_lenses[index])
+    def __getitem__(self, index: Tensor | slice | int | tuple | None) -> CameraBatch:
+        return CameraBatch(self.rotations[index], self.positions[index], self.lenses[index], self.inverse_lenses[index])
 
     def rays(self, grid: Float[Tensor, "3 n"]) -> Float[Tensor, "*batch 3 n"]:
         """World directions that advance by one in z."""
@@ -56,15 +52,15 @@ class Cameras:
         """(x·z, y·z, z) of points given by their world offsets from the cameras."""
         return self.lenses @ self.rotations @ offsets
 
-    def transfer(self, others: Cameras) -> Float[Tensor, "*batch 3 4"]:
+    def transfer(self, others: CameraBatch) -> Float[Tensor, "*batch 3 4"]:
         """Takes (x, y, 1, 1/z) here to (x', y', 1)·z'/z in the others."""
         turn = self.rotations.mT @ self.inverse_lenses
         return torch.cat([others.project(turn), others.project((self.positions - others.positions)[..., None])], dim=-1)
 
 
-def image_grid(height: int, width: int, device: torch.device, extent: float = 1.0) -> Float[Tensor, "3 pixels"]:
+def image_grid(height: int, width: int, device: torch.device) -> Float[Tensor, "3 pixels"]:
     """(x, y, 1) of the pixel centres, row by row."""
-    x, y = ((torch.arange(size, device=device) * 2 + 1 - size) * (extent / size) for size in (width, height))
+    x, y = ((torch.arange(size, device=device) * 2 + 1 - size) * (1 / size) for size in (width, height))
     return torch.stack([x.repeat(height), y.repeat_interleave(width), torch.ones(height * width, device=device)])
 
 
@@ -77,7 +73,7 @@ def land(projected: Float[Tensor, "*batch 3 n"]) -> tuple[Float[Tensor, "*batch 
 
 
 def reproject(
-    cameras: Cameras, depth: Float[Tensor, "n height width"], others: Cameras
+    cameras: CameraBatch, depth: Float[Tensor, "n height width"], others: CameraBatch
 ) -> tuple[Float[Tensor, "n others height width 2"], Float[Tensor, "n others height width"], Tensor]:
     """Where each view's pixels land in its own row of others, their z there, and whether they are in sight."""
     count, height, width = depth.shape
@@ -111,7 +107,7 @@ def dilate(maps: Float[Tensor, "n *channels height width"]) -> Float[Tensor, "n 
 
 
 def tangents(
-    cameras: Cameras, depth: Float[Tensor, "views height width"], max_slope: float = 4.0
+    cameras: CameraBatch, depth: Float[Tensor, "views height width"], max_slope: float = 4.0
 ) -> tuple[Tensor, Tensor]:
     """The steps along the surface from a pixel to the next column and row, [views, 3, height, width].
 

@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from splat_core.geometry.cameras import Cameras, image_grid, land
+from splat_core.geometry.cameras import CameraBatch, image_grid, land
 
 PROBES_ACROSS = 6
 PROBE_INVERSE_DEPTHS = (0.15, 0.4, 0.65)  # From the far end of the depth range to the near.
@@ -24,7 +24,7 @@ class Sightings:
     """The logarithm of how much larger the other shows the point."""
 
 
-def sightings(cameras: Cameras, depth_range: Float[Tensor, "views 2"]) -> Sightings:
+def sightings(cameras: CameraBatch, depth_range: Float[Tensor, "views 2"]) -> Sightings:
     near, far = depth_range.T
     depths = torch.stack([1 / (1 / far).lerp(1 / near, share) for share in PROBE_INVERSE_DEPTHS], dim=1)
     rays = cameras.rays(image_grid(PROBES_ACROSS, PROBES_ACROSS, depth_range.device))

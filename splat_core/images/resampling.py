@@ -1,26 +1,48 @@
-"""Moving images between the photo's pixel grid and one a whole number of times finer."""
+"""Resizing images. Every size is a width and a height."""
 
 from typing import Literal
 
-from jaxtyping import Float
+import numpy as np
+import torch
+from jaxtyping import Float, UInt8
+from PIL import Image
 from torch import Tensor
-from torch.nn import functional
 
-ShrinkFilter = Literal["area", "bicubic"]
-Small = Float[Tensor, "height width channels"]
-Large = Float[Tensor, "scaled_height scaled_width channels"]
-
-
-def shrink(image: Large, scale: int, how: ShrinkFilter) -> Small:
-    if scale == 1:
-        return image
-    planes = image.permute(2, 0, 1)[None]
-    if how == "area":
-        planes = functional.avg_pool2d(planes, scale)
-    else:
-        planes = functional.interpolate(planes, [side // scale for side in image.shape[:2]], mode=how, antialias=True)
-    return planes.squeeze(0).permute(1, 2, 0)
+Size = tuple[int, int]
+Filter = Literal["nearest", "area", "bilinear", "bicubic", "sharp-bicubic"]
+"""`bilinear` and `bicubic` are Pillow's, antialiased. `sharp-bicubic` is OpenCV's and torch's, for enlarging only."""
 
 
-def enlarge(image: Small, scale: int, mode: Literal["bilinear", "bicubic"]) -> Large:
-    return functional.interpolate(image.permute(2, 0, 1)[None], scale_factor=scale, mode=mode)[0].permute(1, 2, 0)
+def size_of(image: Tensor, scale: int = 1) -> Size:
+    """Of an image whose first axes are its height and width."""
+    return image.shape[1] * scale, image.shape[0] * scale
+
+
+def resize_planes(
+    images: Float[Tensor, "batch channels h w"], size: Size, how: Filter = "bicubic"
+) -> Float[Tensor, "batch channels height width"]:
+    """Differentiable, on any device."""
+    if images.shape[2:] == size[::-1]:
+        return images
+    antialias = how in ("bilinear", "bicubic")
+    return torch.nn.functional.interpolate(images, size[::-1], mode=how.removeprefix("sharp-"), antialias=antialias)
+
+
+def resize(
+    image: Float[Tensor, "h w channels"], size: Size, how: Filter = "bicubic"
+) -> Float[Tensor, "height width channels"]:
+    return resize_planes(image.permute(2, 0, 1)[None], size, how).squeeze(0).permute(1, 2, 0)
+
+
+def resize_bytes(pixels: UInt8[Tensor, "h w channels"], size: Size) -> UInt8[Tensor, "height width channels"]:
+    """Bicubic, on the CPU, rounded as Pillow rounds: shrinking in memory equals an images_4 that it made."""
+    if size_of(pixels) == size:
+        return pixels.cpu()
+    mode = "RGB" if pixels.shape[2] == 3 else "RGBa"
+    image = Image.frombytes(mode, size_of(pixels), pixels.cpu().numpy().tobytes())
+    return torch.from_numpy(np.array(image.resize(size, Image.Resampling.BICUBIC)))
+
+
+def to_bytes(values: Float[Tensor, "*shape"]) -> UInt8[Tensor, "*shape"]:
+    """From the range 0 to 1."""
+    return values.mul(255).round().clamp(0, 255).to(torch.uint8)

@@ -4,11 +4,14 @@ import functools
 import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
 import torch
 from numba.core import event
+
+from splat_core.files.digests import digest
 
 # OpenMP shares torch's own threads. With another pool, each spins on the cores while the other works.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
@@ -34,6 +37,11 @@ class _CompileNotice(event.Listener):
         pass
 
 
+@functools.cache
+def _source_digest() -> str:
+    return digest(*(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))[:12]
+
+
 def workers() -> int:
     """Kernels use as many threads as torch does."""
     return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
@@ -43,6 +51,8 @@ def kernel(parallel: bool) -> Callable[[Callable[..., Any]], Callable[..., Any]]
     """Decorates a function of arrays; callers pass CPU tensors, whose memory it shares."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        # Numba watches only a kernel's own file, but compiles in helpers and constants from others.
+        function.__qualname__ += f"_{_source_digest()}"
         compiled = numba.njit(function, parallel=parallel, cache=True, **_OPTIONS)
 
         @functools.wraps(function)

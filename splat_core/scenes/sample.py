@@ -3,15 +3,14 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import torch
 import tyro
-from jaxtyping import Float, UInt8
 from PIL import Image
-from torch import Tensor
 
+from splat_core.capture.points import write_points
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.files.atomic import atomic_write
+from splat_core.images.resampling import resize_bytes, to_bytes
 from splat_core.scenes.intersect import ray_slopes
 from splat_core.scenes.raycast import RayCaster
 from splat_core.scenes.still_life import still_life, still_life_views
@@ -43,12 +42,11 @@ def write_sample_capture(folder: Path, /, views: int = 24, width: int = 384, hei
     frames, points, colors = [], [], []
     for number, view in enumerate(cameras):
         name = f"frame_{number:04d}.png"
-        pixels = (caster.color(view) * 255).round().byte()
-        image = Image.fromarray(pixels.numpy())
-        small = image.resize((width // SHRINK, height // SHRINK), Image.Resampling.BICUBIC)
-        for subfolder, picture in (("images", image), (f"images_{SHRINK}", small)):
+        pixels = to_bytes(caster.color(view))
+        small = resize_bytes(pixels, (width // SHRINK, height // SHRINK))
+        for subfolder, picture in (("images", pixels), (f"images_{SHRINK}", small)):
             with atomic_write(folder / subfolder / name) as file:
-                picture.save(file, "PNG", compress_level=1)
+                Image.fromarray(picture.numpy()).save(file, "PNG", compress_level=1)
 
         camera_to_world = view.world_to_camera.inverse()
         opengl_pose = camera_to_world * torch.tensor([1, -1, -1, 1])
@@ -62,7 +60,7 @@ def write_sample_capture(folder: Path, /, views: int = 24, width: int = 384, hei
         points.append(seen @ camera_to_world[:3, :3].T + view.position)
         colors.append(pixels[rows, columns])
 
-    _write_points(folder / "sparse_pc.ply", torch.cat(points), torch.cat(colors))
+    write_points(folder / "sparse_pc.ply", (torch.cat(points), torch.cat(colors)))
     with atomic_write(folder / "transforms.json") as file:
         transforms = _lens(cameras[0]) | {"ply_file_path": "sparse_pc.ply", "frames": frames}
         file.write(json.dumps(transforms, indent=1).encode())
@@ -71,15 +69,6 @@ def write_sample_capture(folder: Path, /, views: int = 24, width: int = 384, hei
 def _lens(view: View) -> dict[str, object]:
     (fl_x, _, cx), (_, fl_y, cy), _ = view.intrinsics.tolist()
     return {"camera_model": "OPENCV", "w": view.width, "h": view.height, "fl_x": fl_x, "fl_y": fl_y, "cx": cx, "cy": cy}
-
-
-def _write_points(path: Path, points: Float[Tensor, "n 3"], colors: UInt8[Tensor, "n 3"]) -> None:
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(points)}"]
-    header += [f"property float {axis}" for axis in "xyz"]
-    header += [f"property uchar {channel}" for channel in ("red", "green", "blue")]
-    records = np.hstack([np.ascontiguousarray(points.numpy(), "<f4").view(np.uint8), colors.numpy()])
-    with atomic_write(path) as file:
-        file.write("\n".join([*header, "end_header", ""]).encode() + records.tobytes())
 
 
 @exit_on_user_error()

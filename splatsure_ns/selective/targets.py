@@ -1,25 +1,27 @@
 """Holding an upscaled image to its photo, and turning it into what the SR loss reads."""
 
-import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from splat_core.capture.pixels import Pixels
-from splat_core.images.resampling import Large, Small, enlarge, shrink
+from splat_core.images.resampling import resize, size_of, to_bytes
 from splatsure_ns.selective.loss import SrTarget
 from splatsure_ns.upsamplers import SrImage
 
 _BACK_PROJECTIONS = 3
 
+Small = Float[Tensor, "height width 3"]
+Large = Float[Tensor, "scaled_height scaled_width 3"]
+
 
 def _disagreement(upscaled: Large, photo: Small) -> Small:
-    return photo - shrink(upscaled, len(upscaled) // len(photo), "bicubic")
+    return photo - resize(upscaled, size_of(photo))
 
 
 def back_projected(upscaled: Large, photo: Small) -> Large:
     """Keeps the upsampler's fine detail, and gives back whatever it changed of what the photo shows."""
     for _ in range(_BACK_PROJECTIONS):
-        upscaled = upscaled + enlarge(_disagreement(upscaled, photo), len(upscaled) // len(photo), "bicubic")
+        upscaled = upscaled + resize(_disagreement(upscaled, photo), size_of(upscaled), "sharp-bicubic")
     return upscaled
 
 
@@ -28,13 +30,9 @@ def trust(upscaled: Large, photo: Small) -> float:
 
     An upsampler that repaints what the photo shows also invents its finer detail, differently in each view.
     """
-    plain = enlarge(photo, len(upscaled) // len(photo), "bicubic")
+    plain = resize(photo, size_of(upscaled), "sharp-bicubic")
     error, plain_error = (_disagreement(image, photo).abs().mean().item() for image in (upscaled, plain))
     return max(0.0, 1 - error / max(plain_error, 1e-6))
-
-
-def _bytes(values: Tensor) -> Tensor:
-    return values.mul(255).round().clamp(0, 255).to(torch.uint8)
 
 
 def sr_target(image: SrImage, photo: Pixels, weights: Float[Tensor, "height width"], back_project: bool) -> SrTarget:
@@ -42,8 +40,8 @@ def sr_target(image: SrImage, photo: Pixels, weights: Float[Tensor, "height widt
     device, scale = photo.rgb.device, len(image.pixels) // len(photo.rgb)
     rgb = Pixels(image.pixels).to(device).rgb
     if back_project:
-        rgb = _bytes(back_projected(rgb / 255, photo.rgb / 255))
-    alpha = None if photo.alpha is None else _bytes(enlarge(photo.alpha / 255, scale, "bicubic"))
+        rgb = to_bytes(back_projected(rgb / 255, photo.rgb / 255))
+    alpha = None if photo.alpha is None else to_bytes(resize(photo.alpha / 255, size_of(rgb), "sharp-bicubic"))
     mask = None if photo.mask is None else photo.mask.repeat_interleave(scale, 0).repeat_interleave(scale, 1)
-    weights = enlarge(weights.to(device)[..., None], scale, "bilinear")[..., 0] * image.valid.to(device)
+    weights = resize(weights.to(device)[..., None], size_of(rgb), "bilinear")[..., 0] * image.valid.to(device)
     return SrTarget(Pixels(rgb, alpha, mask).to(device), weights.half())

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from splat_core.images.resampling import ShrinkFilter
+from splat_core.images.resampling import Filter
 
 RecipeName = Literal["default", "paper", "srgs", "mip-splatting"]
 SrWeighting = Literal["selective", "everywhere", "none"]
@@ -24,7 +24,7 @@ class Recipe:
     """The variance of Mip-Splatting's 3D filter, in px² of the closest photo."""
     fights_floaters: bool = False
     """Fill the gaps between the sparse points, clear the space around each camera, and prefer smooth surfaces."""
-    shrink_filter: ShrinkFilter = "area"
+    shrink_filter: Filter = "area"
     """How an HR render is brought to the photo's size."""
     checks_upsampler: bool = False
     """Make each SR image agree with its photo, and use an upsampler more widely the less of that it needs."""

@@ -1,11 +1,11 @@
 """The SR targets of a run: made once between the stages, kept on disk, and cached in memory within a budget."""
 
-import contextlib
-import io
+from __future__ import annotations
+
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 import nerfstudio.configs.base_config  # noqa: F401 (the host's `writer` cannot be imported before it)
 import numpy as np
@@ -15,12 +15,16 @@ from PIL import Image
 
 from splat_core.capture.pixels import Pixels
 from splat_core.files.atomic import atomic_write
-from splatsure_ns.datamanager import SplatsureDataManager
-from splatsure_ns.model import SplatsureModel
+from splat_core.files.torch_files import read_torch_file
+from splat_core.images.resampling import to_bytes
 from splatsure_ns.selective.loss import SrTarget
 from splatsure_ns.selective.targets import sr_target, trust
 from splatsure_ns.selective.weight_map import Map, normalized, weight_map
-from splatsure_ns.upsamplers import UpsamplerConfig, upsample_photos
+from splatsure_ns.upsamplers import Upscaler
+
+if TYPE_CHECKING:
+    from splatsure_ns.datamanager import SplatsureDataManager
+    from splatsure_ns.model import SplatsureModel
 
 _LOGGED_MAPS = 8
 _SPILL_PREFIX = "spilled-targets-"
@@ -28,16 +32,14 @@ _DISK_RESERVE = 10e9  # Bytes left for checkpoints.
 
 
 class SrSupervision:
-    def __init__(
-        self, model: SplatsureModel, data: SplatsureDataManager, upsampler: UpsamplerConfig, folder: Path
-    ) -> None:
+    def __init__(self, model: SplatsureModel, data: SplatsureDataManager, upscaler: Upscaler, folder: Path) -> None:
         """Writes the weight maps into `folder`, for the user to look at and for us to read back, then upsamples."""
-        self._model, self._data, self._upsampler, self._folder = model, data, upsampler, folder
-        self._write_weight_maps(self._weight_floor())
+        self._model, self._data, self._folder = model, data, folder
+        self._write_weight_maps(self._weight_floor(upscaler))
         for leftover in folder.parent.glob(f"{_SPILL_PREFIX}*"):
             shutil.rmtree(leftover)
         self._spill = TemporaryDirectory(prefix=_SPILL_PREFIX, dir=folder.parent, ignore_cleanup_errors=True)
-        self._images = upsample_photos(upsampler, data.photos, data.output_scale, self._read_weights, data.device)
+        self._images = upscaler.upscale(self._read_weights)
 
     def target(self, index: int) -> SrTarget:
         return self._data.cache.get(("sr", index), lambda: self._load_target(index))
@@ -46,8 +48,8 @@ class SrSupervision:
         """One that the memory budget has no room for is spilled raw, which reads far faster than making it again."""
         path = Path(self._spill.name) / f"{index}.pt"
         if path.exists():
-            *pixels, weights = torch.load(path, self._data.device, weights_only=True, mmap=True)
-            return SrTarget(Pixels(*pixels), weights)
+            *pixels, weights = read_torch_file(path, "Resume the run to make it again.", mmap=True)
+            return SrTarget(Pixels(*pixels).to(self._data.device), weights.to(self._data.device))
         photo, weights = self._data.train_pixels(index), self._read_weights(index)
         target = sr_target(self._images[index], photo, weights, self._model.recipe.checks_upsampler)
         if target.nbytes > self._data.cache.free_bytes and shutil.disk_usage(path.parent).free > _DISK_RESERVE:
@@ -55,20 +57,14 @@ class SrSupervision:
                 torch.save([*vars(target.pixels).values(), target.weights], file)
         return target
 
-    def _weight_floor(self) -> float:
+    def _weight_floor(self, upscaler: Upscaler) -> float:
         """The user's, or else the trust that the upsampler earns on one photo."""
         config, recipe, data = self._model.config, self._model.recipe, self._data
         if config.weight_floor is not None or not recipe.checks_upsampler or recipe.sr_weighting != "selective":
             return config.weight_floor or 0.0
         probe = len(data.photos) // 2
-
-        def only_the_probe(index: int) -> Map | None:
-            return None if index == probe else torch.zeros(data.capture.train[index].size[::-1])
-
-        with contextlib.redirect_stdout(io.StringIO()):  # Its report of the pixels saved would mislead.
-            selective = replace(self._upsampler, selective=True)
-            image = upsample_photos(selective, data.photos, data.output_scale, only_the_probe, data.device)[probe]
-        floor = round(trust(image.pixels / 255, data.photos[probe].pixels / 255), 1)
+        photo = data.photos[probe].pixels
+        floor = round(trust(upscaler.whole(probe).to(photo.device) / 255, photo / 255), 1)
         print(f"By how well the upsampler keeps to a photo, the SR weight gets a floor of {floor:g}.")
         return floor
 
@@ -91,7 +87,7 @@ class SrSupervision:
             weights, mask = self._weight_map(index, floor), self._data.train_pixels(index).mask
             weights = weights if mask is None else weights * mask.cpu()
             with atomic_write(self._map_path(index)) as file:
-                Image.fromarray(weights.mul(255).round().byte().numpy()).save(file, "PNG")
+                Image.fromarray(to_bytes(weights).numpy()).save(file, "PNG")
             mean += weights.mean().item() / count
             if index % -(-count // _LOGGED_MAPS) == 0:
                 grey = weights[..., None].expand(-1, -1, 3)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from splat_core.capture.pixels import Pixels
 from splat_core.gaussians import Gaussians
-from splat_core.images.resampling import shrink
+from splat_core.images.resampling import resize, size_of
 from splat_core.render import Rendering, RenderOptions, render
 from splat_core.view import View
 
@@ -54,8 +54,9 @@ class SurfacePrior:
 
     def in_photo(self, rendering: Rendering, photo: Pixels) -> Float[Tensor, ""]:
         assert rendering.depth is not None
-        scale = len(rendering.depth) // len(photo.rgb)
-        depth, alpha = (shrink(plane, scale, "area") for plane in (rendering.depth, rendering.alpha.detach()))
+        depth, alpha = (
+            resize(plane, size_of(photo.rgb), "area") for plane in (rendering.depth, rendering.alpha.detach())
+        )
         weights = alpha if photo.mask is None else alpha * photo.mask[..., None]
         return self.strength * _IN_PHOTO * roughness(depth, photo.rgb / 255, weights)
 

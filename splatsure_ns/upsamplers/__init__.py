@@ -1,7 +1,7 @@
 """Upsamplers enlarge the training photos, where the SR weight asks for it, into a disk cache."""
 
+from splatsure_ns.upsamplers.choice import choose_upscaler
 from splatsure_ns.upsamplers.config import UpsamplerConfig
-from splatsure_ns.upsamplers.run import check_upsampler, upsample_photos
-from splatsure_ns.upsamplers.tiles.cache import SrImage
+from splatsure_ns.upsamplers.interface import Photo, SrImage, Upscaler
 
-__all__ = ["SrImage", "UpsamplerConfig", "check_upsampler", "upsample_photos"]
+__all__ = ["Photo", "SrImage", "UpsamplerConfig", "Upscaler", "choose_upscaler"]

@@ -11,9 +11,10 @@ from tqdm import trange
 
 from splat_core.files.atomic import atomic_write
 from splat_core.files.digests import digest
+from splat_core.images.resampling import resize_planes
+from splat_core.muon import Muon
 from splatsure_ns.upsamplers.config import UpsamplerConfig
-from splatsure_ns.upsamplers.interface import Images, Network, resize
-from splatsure_ns.upsamplers.photo import Photo
+from splatsure_ns.upsamplers.interface import Images, Network, Photo
 from splatsure_ns.upsamplers.tiles.cache import VERSION
 from splatsure_ns.upsamplers.tiles.tiling import Tiling
 
@@ -23,7 +24,7 @@ _PATCH = 16  # In shrunk pixels.
 _BATCH = 8
 _MOST_STEPS = 2000
 _MOST_PHOTOS = 100
-_MUON_RATE = 0.012
+_MUON_RATE = 3.5355e-3
 _ADAM_RATE = 5e-3
 
 
@@ -74,7 +75,7 @@ class Restorer(nn.Module):
         for block in self.blocks:
             features = features + block(features)
         detail = F.pixel_shuffle(self.tail(features), self.scale)
-        return resize(images, *detail.shape[2:]) + detail / 4
+        return resize_planes(images, (detail.shape[3], detail.shape[2])) + detail / 4
 
 
 @torch.enable_grad()
@@ -87,7 +88,7 @@ def _train(restorer: Restorer, photos: list[Photo], steps: int | None, device: t
     side = min(_PATCH, shortest // scale)
     steps = steps or min(_MOST_STEPS, 50 + int(usable.sum()) // 250)
     kernels = [weight for weight in restorer.blocks.parameters() if weight.ndim == 4]
-    momenta = [torch.zeros_like(kernel) for kernel in kernels]
+    muon = Muon(kernels)
     adam = torch.optim.Adam(
         [weight for weight in restorer.parameters() if not any(weight is kernel for kernel in kernels)],
         betas=(0.9, 0.99),
@@ -97,13 +98,13 @@ def _train(restorer: Restorer, photos: list[Photo], steps: int | None, device: t
         chosen = torch.multinomial(usable, _BATCH, replacement=True).tolist()
         patches = torch.stack([_random_patch(photos[index], side * scale) for index in chosen]).to(device) / 255
         target, mask = patches[:, :3], patches[:, 3:]
-        error = restorer(resize(target, side, side).clamp(0, 1)) - target
+        error = restorer(resize_planes(target, (side, side)).clamp(0, 1)) - target
         restorer.zero_grad()
         (mask * (error.square() + 1e-3).sqrt()).mean().backward()
         rate = min((step + 1) / 20, 1 - step / steps)
         adam.param_groups[0]["lr"] = _ADAM_RATE * rate
         adam.step()
-        _muon_step(kernels, momenta, _MUON_RATE * rate)
+        muon.step(_MUON_RATE * rate)
 
 
 def _usable_pixels(photo: Photo, scale: int) -> int:
@@ -117,26 +118,9 @@ def _random_patch(photo: Photo, side: int) -> Float[Tensor, "4 side side"]:
     """Colours and mask, from 0 to 255, in one of the eight orientations and six orders of colour."""
     top, left = (int(torch.randint(length - side + 1, ())) for length in photo.pixels.shape[:2])
     window = slice(top, top + side), slice(left, left + side)
-    patch = torch.full((4, side, side), 255.0)
+    patch = torch.full((4, side, side), 255.0, device=photo.pixels.device)
     patch[:3] = photo.pixels[window].permute(2, 0, 1)[torch.randperm(3)]
     if photo.mask is not None:
-        patch[3] *= photo.mask[window].cpu()
+        patch[3] *= photo.mask[window]
     orientation = int(torch.randint(8, ()))
     return (patch.mT if orientation >= 4 else patch).rot90(orientation, (1, 2))
-
-
-@torch.no_grad()
-def _muon_step(kernels: list[nn.Parameter], momenta: list[Tensor], rate: float) -> None:
-    """Muon (Jordan et al. 2024): step along the momentum with its singular values brought near 1."""
-    directions = []
-    for kernel, momentum in zip(kernels, momenta, strict=True):
-        assert kernel.grad is not None
-        momentum.lerp_(kernel.grad, 0.1)
-        directions.append(momentum.lerp(kernel.grad, 0.1).flatten(1))
-    matrices = torch.stack(directions)
-    matrices /= matrices.norm(dim=(1, 2), keepdim=True) + 1e-12
-    for _ in range(5):
-        gram = matrices @ matrices.mT
-        matrices = 3.4445 * matrices + (2.0315 * gram @ gram - 4.775 * gram) @ matrices
-    for kernel, matrix in zip(kernels, matrices, strict=True):
-        kernel.sub_(matrix.view(kernel.shape), alpha=rate)

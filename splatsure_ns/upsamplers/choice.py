@@ -1,16 +1,29 @@
 """From the name that the user gave to an upsampler. Each one's libraries are imported only once it is chosen."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
+import torch
+
 from splat_core.errors import UserError
-from splatsure_ns.upsamplers.config import DIFFUSERS_PREFIX, OPTION, STABLESR_NAMES, UpsamplerConfig
-from splatsure_ns.upsamplers.interface import Upsampler
-from splatsure_ns.upsamplers.photo import Photo
+from splatsure_ns.upsamplers.config import DIFFUSERS_PREFIX, STABLESR_NAMES, UpsamplerConfig
+from splatsure_ns.upsamplers.folder import UpscaledFolder
+from splatsure_ns.upsamplers.interface import Photo, Upscaler, naming_alternatives
+from splatsure_ns.upsamplers.tiles.upscaler import TiledUpscaler, Upsampler
 
 
-def choose_upsampler(config: UpsamplerConfig, photos: Sequence[Photo], scale: int) -> Upsampler:
+def choose_upscaler(
+    config: UpsamplerConfig, photos: Sequence[Photo], scale: int, device: torch.device | str
+) -> Upscaler:
+    config.validate()
+    config = config.resolved(device)
+    if Path(config.name).is_absolute() and Path(config.name).is_dir():
+        return UpscaledFolder(Path(config.name), photos, scale)
+    return TiledUpscaler(_upsampler(config, photos, scale), config, photos, scale, torch.device(device))
+
+
+@naming_alternatives()
+def _upsampler(config: UpsamplerConfig, photos: Sequence[Photo], scale: int) -> Upsampler:
     if config.name == "builtin":
         from splatsure_ns.upsamplers.builtin import BuiltinUpsampler
 
@@ -28,16 +41,3 @@ def choose_upsampler(config: UpsamplerConfig, photos: Sequence[Photo], scale: in
 
         return SpandrelUpsampler(config)
     raise UserError(f"'{config.name}' is not an upsampler's name, a file or a folder.")
-
-
-@contextmanager
-def naming_alternatives() -> Iterator[None]:
-    """We never fall back to another upsampler, so each failure tells the user how to choose one."""
-    try:
-        yield
-    except UserError as error:
-        raise UserError(
-            f"{error}\nTo use another upsampler, set {OPTION}.name to builtin (no download), "
-            f"{', '.join(STABLESR_NAMES)}, a checkpoint file that spandrel loads (SwinIR, Real-ESRGAN, ...), "
-            f"a folder of images already upscaled, or {DIFFUSERS_PREFIX}REPO_OR_FOLDER."
-        ) from error

@@ -7,36 +7,48 @@ from pathlib import Path
 import torch
 from PIL import Image
 
+from splat_core.cache import LazySequence
 from splat_core.errors import UserError
-from splatsure_ns.upsamplers.photo import Photo
-from splatsure_ns.upsamplers.tiles.cache import LazyImages, SrImage
+from splatsure_ns.upsamplers.interface import ByteImage, Photo, SrImage, WeightMaps, naming_alternatives
 
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp"}
 
 
-def read_folder(folder: Path, photos: Sequence[Photo], scale: int) -> Sequence[SrImage]:
-    paths = _match(folder, photos)
+class UpscaledFolder:
+    """Read in place, with no cache and no selection."""
 
-    def read(index: int) -> SrImage:
-        pixels = photos[index].read_aligned(paths[index], scale)
-        return SrImage(pixels, torch.ones(pixels.shape[:2], dtype=torch.bool))
+    @naming_alternatives()
+    def __init__(self, folder: Path, photos: Sequence[Photo], scale: int) -> None:
+        self._photos, self._paths, self._scale = photos, _match(folder, photos), scale
 
-    return LazyImages(len(photos), read)
+    @naming_alternatives()
+    def check(self) -> None:
+        for photo, path in zip(self._photos, self._paths, strict=True):
+            _check_size(path, photo)
+
+    def whole(self, index: int) -> ByteImage:
+        return self._photos[index].read_aligned(self._paths[index], self._scale)
+
+    def upscale(self, weights: WeightMaps | None = None) -> Sequence[SrImage]:
+        def read(index: int) -> SrImage:
+            pixels = self.whole(index)
+            return SrImage(pixels, torch.ones(pixels.shape[:2], dtype=torch.bool))
+
+        return LazySequence(len(self._photos), read)
 
 
-def check_folder(folder: Path, photos: Sequence[Photo]) -> None:
-    for photo, path in zip(photos, _match(folder, photos), strict=True):
-        width, height = _verified_size(path)
-        with Image.open(photo.path) as original:
-            photo_width, photo_height = original.size
-        if width <= photo.pixels.shape[1]:
-            raise UserError(f"{path} is {width}x{height}, no larger than the photo. Upscale it first.")
-        # Either file may have been rounded to whole pixels at the other's size.
-        if abs(width / height - photo_width / photo_height) > 2 * (width / height + 1) / min(height, photo_height):
-            raise UserError(
-                f"{path} is {width}x{height}, but {photo.path} is {photo_width}x{photo_height}. "
-                "Upscale the photo without cropping, padding or rotating it."
-            )
+def _check_size(path: Path, photo: Photo) -> None:
+    width, height = _verified_size(path)
+    with Image.open(photo.path) as original:
+        photo_width, photo_height = original.size
+    if width <= photo.pixels.shape[1]:
+        raise UserError(f"{path} is {width}x{height}, no larger than the photo. Upscale it first.")
+    # Either file may have been rounded to whole pixels at the other's size.
+    if abs(width / height - photo_width / photo_height) > 2 * (width / height + 1) / min(height, photo_height):
+        raise UserError(
+            f"{path} is {width}x{height}, but {photo.path} is {photo_width}x{photo_height}. "
+            "Upscale the photo without cropping, padding or rotating it."
+        )
 
 
 def _verified_size(path: Path) -> tuple[int, int]:

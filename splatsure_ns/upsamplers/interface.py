@@ -1,55 +1,84 @@
-"""What an upsampler provides, and the image operations that they share."""
+"""What goes into an upsampler and what comes out, and the checks that all kinds share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol, TypeAlias
 
 import torch
-import torch.nn.functional as F
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
 from splat_core.errors import UserError
-from splatsure_ns.upsamplers.config import OPTION, UpsamplerConfig
-from splatsure_ns.upsamplers.tiles.tiling import Tiling
+from splat_core.images.resampling import to_bytes
+from splatsure_ns.upsamplers.config import DIFFUSERS_PREFIX, OPTION, STABLESR_NAMES, UpsamplerConfig
 
 Images: TypeAlias = Float[Tensor, "batch 3 height width"]
-Pixels: TypeAlias = UInt8[Tensor, "height width 3"]
+ByteImage: TypeAlias = UInt8[Tensor, "height width 3"]
 
 Network: TypeAlias = Callable[[Images, torch.Generator], Images]
 """Enlarges one RGB image in [0, 1] by a factor of its own, drawing any noise from the (CPU) generator."""
+WeightMaps: TypeAlias = Callable[[int], Float[Tensor, "height width"]]
+"""A photo's SR weight at its own size, by its index."""
 
 
-class Upsampler(Protocol):
-    """Cheap to construct: nothing is read before one of the methods is called."""
+@dataclass(frozen=True)
+class Photo:
+    path: Path
+    pixels: ByteImage
+    """Undistorted and over black, on any device. Masked areas are filled from their surroundings."""
+    mask: Bool[Tensor, "height width"] | None
+    """False where the photo must be ignored."""
+    read_aligned: Callable[[Path, int], ByteImage]
+    """Reads another file that shows this photo at any size, onto the grid of `pixels` made so many times finer."""
 
-    tiling: Tiling
+
+@dataclass(frozen=True)
+class SrImage:
+    """On the CPU."""
+
+    pixels: ByteImage
+    valid: Bool[Tensor, "height width"]
+    """False where upsampling was skipped. The pixels there fade into a bicubic enlargement."""
+
+
+class Upscaler(Protocol):
+    """The source of one run's enlarged photos: a folder, or a network that works tile by tile."""
 
     def check(self) -> None:
-        """Fetch and verify all that `load` needs."""
+        """Download and verify all that will be needed, so that no fault waits until after LR training."""
 
-    def recipe(self) -> tuple[object, ...]:
-        """Plain values that decide the output, beside the photo, the scale and the tiling."""
+    def whole(self, index: int) -> ByteImage:
+        """One photo, with nothing skipped."""
 
-    def load(self, device: torch.device) -> Network: ...
+    def upscale(self, weights: WeightMaps | None = None) -> Sequence[SrImage]:
+        """Every photo where it has weight, or all over. The results are read from disk on each access."""
+
+
+@contextmanager
+def naming_alternatives() -> Iterator[None]:
+    """We never fall back to another upsampler, so each failure tells the user how to choose one. Also a decorator."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(
+            f"{error}\nTo use another upsampler, set {OPTION}.name to builtin (no download), "
+            f"{', '.join(STABLESR_NAMES)}, a checkpoint file that spandrel loads (SwinIR, Real-ESRGAN, ...), "
+            f"a folder of images already upscaled, or {DIFFUSERS_PREFIX}REPO_OR_FOLDER."
+        ) from error
 
 
 def diffusion_dtype(config: UpsamplerConfig, device: torch.device) -> torch.dtype:
     return torch.float16 if config.half_precision and device.type == "cuda" else torch.float32
 
 
-def to_images(pixels: Pixels) -> Images:
+def to_images(pixels: ByteImage) -> Images:
     return pixels.permute(2, 0, 1)[None].contiguous() / 255
 
 
-def to_pixels(image: Images) -> Pixels:
-    return (image[0].clamp(0, 1) * 255).round().byte().permute(1, 2, 0)
-
-
-def resize(images: Images, height: int, width: int) -> Images:
-    """Pillow's bicubic filter, in either direction."""
-    if images.shape[2:] == (height, width):
-        return images
-    return F.interpolate(images, (height, width), mode="bicubic", antialias=True)
+def to_pixels(image: Images) -> ByteImage:
+    return to_bytes(image[0]).permute(1, 2, 0)
 
 
 def require_picture(result: Images, source: Images) -> None:

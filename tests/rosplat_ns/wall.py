@@ -9,7 +9,7 @@ from PIL import Image
 
 from rosplat_ns.backbones.interface import Backbone, PixelGaussians
 from splat_core.gaussians import Gaussians, rgb_to_sh
-from splat_core.geometry.cameras import Cameras, image_grid
+from splat_core.geometry.cameras import image_grid
 
 DISTANCE = 4.0
 
@@ -28,7 +28,7 @@ class Flat(Backbone):
         count, _, height, width = inputs.images.shape
         color, size, auxiliary = self.head(inputs.images).float().flatten(2).mT.flatten(0, 1).split([3, 1, 1], dim=1)
         with torch.autocast(color.device.type, enabled=False):
-            cameras, depth = Cameras.of(inputs), inputs.depth_range.prod(1).sqrt()[:, None, None]
+            cameras, depth = inputs.cameras, inputs.depth_range.prod(1).sqrt()[:, None, None]
             means = cameras.positions[..., None] + cameras.rays(image_grid(height, width, color.device)) * depth
         footprint = (depth[:, 0] / inputs.intrinsics[:, 0, :1]).repeat_interleave(height * width, dim=0)
         scales, ones = (footprint * size.exp()).expand(-1, 3), torch.ones_like(size)

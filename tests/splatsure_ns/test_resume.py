@@ -55,7 +55,7 @@ def test_ctrl_c_saves_and_the_run_ends_exactly_as_an_unbroken_one(tiny_capture, 
 def test_ctrl_c_while_upsampling(tiny_capture, tmp_path, unbroken):
     config = configure(tiny_capture, tmp_path, STEPS, **unbroken[0])
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match="130"):
-        patch.setattr("splatsure_ns.training.supervision.upsample_photos", lambda *_: press_ctrl_c())
+        patch.setattr("splatsure_ns.upsamplers.tiles.upscaler.TiledUpscaler.upscale", lambda *_: press_ctrl_c())
         train(config)
     assert same_gaussians(train(reloaded(config)), unbroken[1])
 

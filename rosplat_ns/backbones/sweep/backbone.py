@@ -13,14 +13,14 @@ from rosplat_ns.backbones.sweep.head import Head
 from rosplat_ns.backbones.sweep.rig import Rig
 from rosplat_ns.backbones.sweep.witnesses import choose_witnesses, hear_witnesses, statements
 from splat_core.gaussians import Gaussians
-from splat_core.geometry.cameras import Cameras
+from splat_core.geometry.cameras import CameraBatch
 from splat_core.geometry.covisibility import sightings
 from splat_core.images.inpaint import inpaint
 
 
 @dataclass(frozen=True)
 class Geometry:
-    cameras: Cameras
+    cameras: CameraBatch
     near: Float[Tensor, " views"]
     images: Float[Tensor, "views 3 height width"]
     """With masked areas filled from their surroundings."""
@@ -50,8 +50,8 @@ class SweepBackbone(Backbone):
             valid = torch.ones_like(inputs.images[:, :1]) if inputs.masks is None else inputs.masks[:, None].float()
             images = inputs.images if inputs.masks is None else inpaint(inputs.images, valid)
             padded = replace(inputs, images=F.pad(images, padding, mode="replicate"))
-            rig = Rig.of(Cameras.of(padded), inputs.depth_range, padded.images.shape[-1])
-            cameras = Cameras.of(inputs)
+            rig = Rig.of(padded.cameras, inputs.depth_range, padded.images.shape[-1])
+            cameras = inputs.cameras
             witnesses = choose_witnesses(sightings(cameras, inputs.depth_range))
         estimate = self.depth(padded.images, F.pad(valid, padding), rig).estimates[-1][..., :height, :width]
         depth = inputs.depth_range[:, :1, None, None] / estimate[:, :1]

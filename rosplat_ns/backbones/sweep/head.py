@@ -12,7 +12,7 @@ from rosplat_ns.backbones.sweep.layers import UNet, box_blur, channels_last, con
 from rosplat_ns.backbones.sweep.shapes import footprints
 from rosplat_ns.backbones.sweep.witnesses import TOLERANCE, Testimony
 from splat_core.gaussians import SH_C0, rgb_to_sh
-from splat_core.geometry.cameras import Cameras, image_grid, length
+from splat_core.geometry.cameras import CameraBatch, image_grid, length
 
 SIZE = 0.67
 """The untrained standard deviation in pixel footprints: about the least that leaves no gap at 8x."""
@@ -34,7 +34,12 @@ class Head(nn.Module):
         self.outputs = nn.ModuleDict({name: conv(16, count, kernel=1, gain=0) for name, count in OUTPUTS.items()})
 
     def forward(
-        self, cameras: Cameras, images: Tensor, depth: Float[Tensor, "n 1 h w"], confidence: Tensor, heard: Testimony
+        self,
+        cameras: CameraBatch,
+        images: Tensor,
+        depth: Float[Tensor, "n 1 h w"],
+        confidence: Tensor,
+        heard: Testimony,
     ) -> list[Tensor]:
         """One row for each pixel of: means, quaternions, scales, opacity, auxiliary opacity and SH colours."""
         height, width = depth.shape[-2:]
@@ -86,7 +91,7 @@ def _central_differences(maps: Float[Tensor, "n 1 height width"]) -> Float[Tenso
 
 
 def _harmonics(
-    cameras: Cameras, colors: Float[Tensor, "n 3 pixels"], slopes: Float[Tensor, "n 2 3 pixels"], rays: Tensor
+    cameras: CameraBatch, colors: Float[Tensor, "n 3 pixels"], slopes: Float[Tensor, "n 2 3 pixels"], rays: Tensor
 ) -> Float[Tensor, "n 12 pixels"]:
     """Degree 1, showing `colors` along the pixel's own ray and changing by `slopes` along the camera's x and y."""
     gradient = (cameras.rotations[:, :2].mT @ slopes.flatten(2)).unflatten(2, (3, -1))

@@ -9,7 +9,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from splat_core.geometry.cameras import Cameras
+from splat_core.geometry.cameras import CameraBatch
 from splat_core.geometry.covisibility import sightings, stereo_partners
 
 PARTNERS = 4
@@ -31,7 +31,7 @@ class Rig:
     """The change of nearness that moves a point by about one pixel in the partners."""
 
     @staticmethod
-    def of(cameras: Cameras, depth_range: Float[Tensor, "views 2"], width: int, partners: int = PARTNERS) -> Rig:
+    def of(cameras: CameraBatch, depth_range: Float[Tensor, "views 2"], width: int, partners: int = PARTNERS) -> Rig:
         found = sightings(cameras, depth_range)
         chosen, worth = stereo_partners(found, partners)
         usable = (worth > 0).float()

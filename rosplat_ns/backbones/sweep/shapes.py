@@ -4,13 +4,13 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from splat_core.geometry.cameras import Cameras, cross, length, tangents
+from splat_core.geometry.cameras import CameraBatch, cross, length, tangents
 from splat_core.geometry.transform import rotate_quats
 
 
 @torch.no_grad()
 def footprints(
-    cameras: Cameras, depth: Float[Tensor, "views height width"]
+    cameras: CameraBatch, depth: Float[Tensor, "views height width"]
 ) -> tuple[Float[Tensor, "views 4 height width"], Float[Tensor, "views 2 height width"]]:
     """World quaternions whose z is the normal, and the footprints' long and short sides divided by the depth."""
     a, b = tangents(cameras, depth)

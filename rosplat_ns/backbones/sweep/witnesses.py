@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from splat_core.geometry.cameras import Cameras, clearance, dilate, image_grid, length, reproject, sample
+from splat_core.geometry.cameras import CameraBatch, clearance, dilate, image_grid, length, reproject, sample
 from splat_core.geometry.covisibility import Sightings
 
 MOST_WITNESSES = 15
@@ -40,7 +40,7 @@ def statements(images: Tensor, depth: Tensor, confidence: Tensor) -> Float[Tenso
 
 @torch.no_grad()
 def hear_witnesses(
-    cameras: Cameras, near: Tensor, maps: Tensor, views: slice, witnesses: Int[Tensor, "n witnesses"]
+    cameras: CameraBatch, near: Tensor, maps: Tensor, views: slice, witnesses: Int[Tensor, "n witnesses"]
 ) -> Testimony:
     own, others = cameras[views], cameras[witnesses]
     colors, depth = maps[views, :3], maps[views, 3]

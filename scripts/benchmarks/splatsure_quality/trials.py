@@ -14,7 +14,7 @@ from PIL import Image
 from torchvision.utils import save_image
 
 from splat_core.files.atomic import atomic_write
-from splat_core.images.resampling import enlarge
+from splat_core.images.resampling import resize, size_of
 from splatsure_ns.method import splatsure
 from splatsure_ns.pipeline import SplatsurePipeline
 
@@ -78,7 +78,7 @@ def _score(pipeline: SplatsurePipeline, folder: Path, enlarged: bool) -> dict[st
         outputs = model.get_outputs_for_camera(camera)
         if enlarged:
             small = model.draw(model.scene(), frame.view().to(model.device))["rgb"]
-            outputs["rgb"] = enlarge(small, batch["scale"], "bicubic").clamp(0, 1)
+            outputs["rgb"] = resize(small, size_of(outputs["rgb"]), "sharp-bicubic").clamp(0, 1)
         metrics, images = model.get_image_metrics_and_images(outputs, batch)
         scores.append(metrics)
         for name, image in zip(("truth", "renders"), images["img"].chunk(2, dim=1), strict=True):

@@ -1,49 +1,23 @@
 """The disk cache: one PNG for each photo and recipe, with a note of the cells that have been upscaled."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from filelock import FileLock
-from jaxtyping import Bool, UInt8
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile, PngInfo
-from torch import Tensor
 
 from splat_core.errors import UserError
 from splat_core.files.atomic import atomic_write
-from splatsure_ns.upsamplers.interface import Pixels
-from splatsure_ns.upsamplers.tiles.cells import Cells, Grid
+from splatsure_ns.upsamplers.interface import ByteImage
+from splatsure_ns.upsamplers.tiles.selection import Cells, Grid
 
 # Part of every key. Raise it when the format, the grid or any upsampler's output changes.
 VERSION = 1
 
 _DAMAGE = (OSError, SyntaxError, ValueError, KeyError)  # Pillow reports a bad checksum as a SyntaxError.
-
-
-@dataclass(frozen=True)
-class SrImage:
-    pixels: UInt8[Tensor, "height width 3"]
-    valid: Bool[Tensor, "height width"]
-    """False where upsampling was skipped. The pixels there fade into a bicubic enlargement."""
-
-
-class LazyImages(Sequence[SrImage]):
-    """Holds no image: each access reads one."""
-
-    def __init__(self, count: int, read: Callable[[int], SrImage]) -> None:
-        self._indices = range(count)
-        self._read = read
-
-    def __len__(self) -> int:
-        return len(self._indices)
-
-    def __getitem__(self, index: Any) -> Any:
-        chosen = self._indices[index]
-        return [self._read(each) for each in chosen] if isinstance(chosen, range) else self._read(chosen)
 
 
 @dataclass(frozen=True)
@@ -64,10 +38,10 @@ class Entry:
                 cells = self._cells(image)
                 image.verify()
         except _DAMAGE:
-            return self.grid.filled(False)
+            return self.grid.cells()
         return cells
 
-    def read(self, needed: Cells) -> Pixels:
+    def read(self, needed: Cells) -> ByteImage:
         try:
             with PngImageFile(self.path) as image:
                 if (needed & ~self._cells(image)).any():
@@ -79,13 +53,13 @@ class Entry:
                 "Resume the run to make it again."
             ) from error
 
-    def write(self, pixels: Pixels, cells: Cells) -> None:
+    def write(self, pixels: ByteImage, cells: Cells) -> None:
         notes = PngInfo()
         notes.add_text("cells", np.packbits(cells).tobytes().hex())
         with atomic_write(self.path) as file:
             Image.fromarray(pixels.numpy()).save(file, "PNG", pnginfo=notes, compress_level=1)
 
     def _cells(self, image: PngImageFile) -> Cells:
-        like = self.grid.filled(False)
+        like = self.grid.cells()
         bits = np.unpackbits(np.frombuffer(bytes.fromhex(image.info["cells"]), np.uint8))
         return bits[: like.size].reshape(like.shape).astype(bool)

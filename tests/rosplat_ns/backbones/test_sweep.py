@@ -12,7 +12,6 @@ from rosplat_ns.options import LossConfig
 from rosplat_ns.prediction import predict, predict_gaussians
 from rosplat_ns.training.loss import Target, rosplat_loss
 from splat_core.errors import UserError
-from splat_core.geometry.cameras import Cameras
 from splat_core.photometric.metrics import psnr
 from splat_core.render import render
 from splat_core.scenes.raycast import RayCaster
@@ -108,7 +107,7 @@ def test_footprints_span_the_steps_between_neighbouring_points():
     wall = Solid(Shape.BOX, (0, 1, 0), (20, 0.1, 20), 0, turn=(0.3, 0.1, 0.4))
     depth = RayCaster(Scene.of([wall], [torch.ones(3, 64, 64)], room_view(0, 8, 8), 1.0)).depth(room_view(0.3))[None]
     inputs = room_inputs([0.3])
-    quats, sides = footprints(Cameras.of(inputs), depth)
+    quats, sides = footprints(inputs.cameras, depth)
     points = unproject(inputs, depth).view(60, 84, 3)
     for row, column in ((5, 7), (30, 40), (50, 75)):
         across, down = (

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from rosplat_ns.inputs.depth_range import depth_ranges, triangulate_points
-from rosplat_ns.inputs.images import check_inputs, pose_images, resize_image, working_size
+from rosplat_ns.inputs.images import check_inputs, pose_images, resize_masked, working_size
 from rosplat_ns.inputs.views import covering_views, draw_training_views, nearest_views
 from splat_core.errors import UserError
 from splat_core.scenes.scene import look_at
@@ -49,7 +49,7 @@ def test_working_size_keeps_the_shape_and_never_enlarges():
 def test_masked_pixels_do_not_bleed_when_resizing():
     mask = torch.ones(32, 32, dtype=torch.bool)
     mask[5:18, 9:22] = False
-    image, known = resize_image(torch.where(mask[..., None], 51, 255).byte().expand(-1, -1, 3), (8, 8), mask)
+    image, known = resize_masked(torch.where(mask[..., None], 51, 255).byte().expand(-1, -1, 3), (8, 8), mask)
     assert not known.all() and (image[known] - 0.2).abs().max() < 1e-4
 
 

@@ -8,7 +8,6 @@ from rosplat_ns.modules.overlap import overlap_counts, surface_shares
 from rosplat_ns.options import NormalizationConfig
 from rosplat_ns.prediction import predict
 from splat_core.errors import UserError
-from splat_core.geometry.cameras import Cameras
 from splat_core.render import render
 from tests.rosplat_ns.scenes import WallBackbone, room, room_inputs, room_view, unproject, wall_inputs, wall_view
 
@@ -39,7 +38,7 @@ def test_overlap_counts_match_a_plain_loop(device):
         if z > 0 and 0 <= x / z < 12 and 0 <= y / z < 9:
             at = other, int(y / z), int(x / z)
             expected[own, pixel] += valid[at] * (abs(z - depth[at]) / depth[at] < 0.1)
-    cameras = Cameras.of(room_inputs(positions, device, 12, 9))
+    cameras = room_inputs(positions, device, 12, 9).cameras
     assert torch.equal(overlap_counts(cameras, depth.to(device), valid.to(device), 0.1).flatten(1).cpu(), expected)
     assert set(expected.unique().tolist()) == {1, 2, 3}
 
@@ -75,7 +74,7 @@ def test_a_surface_hidden_from_the_other_views_keeps_its_whole_share():
     inputs = wall_inputs([0.0, 0.05, 0.1, 0.15, 0.2])
     depth = torch.full((5, 24, 24), 2.0)
     depth[2] = 2.5
-    shares = surface_shares(Cameras.of(inputs), depth, torch.ones_like(depth), (0.5, 0.05), layers=2)
+    shares = surface_shares(inputs.cameras, depth, torch.ones_like(depth), (0.5, 0.05), layers=2)
     assert (shares[2] == 1).all()
     assert (shares[:, 8:16, 8:16] > 0).float().sum(0).mean() <= 3
 

@@ -8,7 +8,7 @@ from rosplat_ns.options import LossConfig
 from rosplat_ns.prediction import predict
 from rosplat_ns.training import loss
 from rosplat_ns.training.loss import Target, rosplat_loss
-from splat_core.geometry.cameras import Cameras
+from splat_core.geometry.cameras import CameraBatch
 from splat_core.render import render
 from splat_core.scenes.raycast import RayCaster
 from splat_core.scenes.scene import Scene, Shape, Solid, rotation_matrices
@@ -36,7 +36,7 @@ def test_normals_are_those_of_a_slanted_wall():
     wall = Solid(Shape.BOX, (0, 1, 0), (20, 0.1, 20), 0, turn=(0.3, 0.1, 0.4))
     scene = Scene.of([wall], [torch.ones(3, 64, 64)], room_view(0, 8, 8), 1.0)
     depth = RayCaster(scene).depth(room_view(0.3))
-    normals = depth_normals(Cameras.of_views([room_view(0.3)]), depth[None])
+    normals = depth_normals(CameraBatch.of([room_view(0.3)]), depth[None])
     assert (normals @ scene.rotations[0, :, 1]).abs().min() > 0.999
 
 

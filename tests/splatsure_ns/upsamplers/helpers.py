@@ -5,7 +5,8 @@ import torch
 import torch.nn.functional as F
 from PIL import Image, ImageDraw
 
-from splatsure_ns.upsamplers.photo import Photo
+from splatsure_ns.upsamplers import choose_upscaler
+from splatsure_ns.upsamplers.interface import Photo
 
 
 def drawing(seed, height, width):
@@ -32,8 +33,17 @@ def make_photo(seed=0, height=44, width=60, mask=None, path=Path("photo.png")):
     return Photo(path, pixels, mask, read_aligned)
 
 
-def everywhere(index):
-    return None
+def check_upsampler(config, photos, scale):
+    choose_upscaler(config, photos, scale, "cpu").check()
+
+
+def upsample_photos(config, photos, scale, weights=None, device="cpu"):
+    return choose_upscaler(config, photos, scale, device).upscale(weights)
+
+
+def bicubic(pixels, scale):
+    height, width = pixels.shape[:2]
+    return pixels_of(Image.fromarray(pixels.numpy()).resize((width * scale, height * scale), Image.Resampling.BICUBIC))
 
 
 def compact_network(factor=4, seed=0):

@@ -3,9 +3,15 @@ from dataclasses import replace
 import pytest
 import torch
 
-from splatsure_ns.upsamplers import UpsamplerConfig, builtin, upsample_photos
-from splatsure_ns.upsamplers.tiles.painting import bicubic
-from tests.splatsure_ns.upsamplers.helpers import drawing, everywhere, levels_apart, make_photo, pixels_of
+from splatsure_ns.upsamplers import UpsamplerConfig, builtin
+from tests.splatsure_ns.upsamplers.helpers import (
+    bicubic,
+    drawing,
+    levels_apart,
+    make_photo,
+    pixels_of,
+    upsample_photos,
+)
 
 
 @pytest.fixture
@@ -15,7 +21,7 @@ def config(tmp_path):
 
 def test_it_beats_bicubic_on_the_originals_that_it_never_saw(config, device):
     photos = [make_photo(seed, 64, 64) for seed in range(6)]
-    images = upsample_photos(replace(config, steps=None), photos, 4, everywhere, device)
+    images = upsample_photos(replace(config, steps=None), photos, 4, device=device)
 
     def error(pixels):
         return sum(
@@ -29,7 +35,7 @@ def test_it_beats_bicubic_on_the_originals_that_it_never_saw(config, device):
 @pytest.mark.parametrize("scale", [2, 3, 8])
 def test_every_scale_with_photos_of_mixed_and_tiny_sizes(config, scale):
     photos = [make_photo(0, 21, 34), make_photo(1, 9, 17), make_photo(2, 1, 5)]
-    for photo, image in zip(photos, upsample_photos(config, photos, scale, everywhere, "cpu"), strict=True):
+    for photo, image in zip(photos, upsample_photos(config, photos, scale), strict=True):
         assert (image.pixels.float() - bicubic(photo.pixels, scale)).abs().mean() < 3
 
 
@@ -38,9 +44,7 @@ def test_the_seed_alone_decides_the_result(config, tmp_path):
         torch.rand(1)
         state = torch.get_rng_state()
         with torch.no_grad():
-            images = upsample_photos(
-                replace(config, cache_dir=tmp_path / folder, seed=seed), [make_photo()], 4, everywhere, "cpu"
-            )
+            images = upsample_photos(replace(config, cache_dir=tmp_path / folder, seed=seed), [make_photo()], 4)
         assert torch.equal(torch.get_rng_state(), state)
         return images[0].pixels
 
@@ -55,7 +59,7 @@ def test_masked_pixels_teach_nothing(config):
     spoiled = photo.pixels.clone()
     spoiled[:, 40:] = torch.randint(256, (24, 120, 3))  # Beyond any patch that holds an unmasked pixel.
     first, second = (
-        upsample_photos(replace(config, steps=30), [each], 4, everywhere, "cpu")[0].pixels[:, :64]
+        upsample_photos(replace(config, steps=30), [each], 4)[0].pixels[:, :64]
         for each in (photo, replace(photo, pixels=spoiled))
     )
     assert torch.equal(first, second)
@@ -65,6 +69,6 @@ def test_masked_pixels_teach_nothing(config):
 def test_other_tiles_need_no_second_training(config, monkeypatch):
     corner = torch.zeros(44, 60)
     corner[:8, :8] = 1
-    upsample_photos(config, [make_photo()], 4, lambda index: corner, "cpu")
+    upsample_photos(config, [make_photo()], 4, lambda index: corner)
     monkeypatch.delattr(builtin, "_train")
-    assert upsample_photos(config, [make_photo()], 4, everywhere, "cpu")[0].valid.all()
+    assert upsample_photos(config, [make_photo()], 4)[0].valid.all()

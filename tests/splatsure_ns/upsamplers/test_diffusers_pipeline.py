@@ -9,10 +9,16 @@ import transformers
 from PIL import Image
 
 from splat_core.errors import UserError
-from splatsure_ns.upsamplers import UpsamplerConfig, check_upsampler, upsample_photos
+from splatsure_ns.upsamplers import UpsamplerConfig
 from splatsure_ns.upsamplers.diffusers_pipeline import DiffusersUpsampler
 from splatsure_ns.upsamplers.interface import to_images, to_pixels
-from tests.splatsure_ns.upsamplers.helpers import everywhere, levels_apart, make_photo, pixels_of
+from tests.splatsure_ns.upsamplers.helpers import (
+    check_upsampler,
+    levels_apart,
+    make_photo,
+    pixels_of,
+    upsample_photos,
+)
 
 NARROW = {"norm_num_groups": 4, "layers_per_block": 1}
 FOUR_TIMES = {
@@ -82,7 +88,7 @@ def test_a_tile_is_what_the_pipeline_makes_of_it(tmp_path, build, options):
 def test_odd_sizes_and_scales_through_the_interface(tmp_path, device, build):
     config, photos = saved(build(), tmp_path), [make_photo(0, 21, 37)]
     check_upsampler(config, photos, 3)
-    (image,) = upsample_photos(config, photos, 3, everywhere, device)
+    (image,) = upsample_photos(config, photos, 3, device=device)
     assert image.pixels.shape == (63, 111, 3) and image.valid.all()
 
 

@@ -3,8 +3,14 @@ import torch
 from PIL import Image
 
 from splat_core.errors import UserError
-from splatsure_ns.upsamplers import UpsamplerConfig, check_upsampler, upsample_photos
-from tests.splatsure_ns.upsamplers.helpers import drawing, everywhere, make_photo, pixels_of
+from splatsure_ns.upsamplers import UpsamplerConfig
+from tests.splatsure_ns.upsamplers.helpers import (
+    check_upsampler,
+    drawing,
+    make_photo,
+    pixels_of,
+    upsample_photos,
+)
 
 
 @pytest.fixture
@@ -26,10 +32,10 @@ def capture(tmp_path):
 def test_images_are_matched_by_stem_and_then_by_subfolder(capture):
     config, photos = capture(["z.jpg", "left/1.png", "right/1.png"], ["z.png", "left/1.bmp", "right/1.PNG"])
     check_upsampler(config, photos, 4)
-    images = upsample_photos(config, photos, 4, everywhere, "cpu")
+    images = upsample_photos(config, photos, 4)
     for seed in range(3):
         assert torch.equal(images[seed].pixels, pixels_of(drawing(seed, 64, 96))) and images[seed].valid.all()
-    assert upsample_photos(config, photos, 3, everywhere, "cpu")[0].valid.shape == (48, 72)
+    assert upsample_photos(config, photos, 3)[0].valid.shape == (48, 72)
 
 
 @pytest.mark.parametrize(

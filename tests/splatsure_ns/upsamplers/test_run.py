@@ -14,15 +14,16 @@ import torch
 from PIL import Image
 
 from splat_core.errors import UserError
-from splatsure_ns.upsamplers import UpsamplerConfig, check_upsampler, upsample_photos
+from splatsure_ns.upsamplers import UpsamplerConfig
 from splatsure_ns.upsamplers.spandrel_checkpoint import SpandrelUpsampler
 from tests.splatsure_ns.upsamplers.helpers import (
+    check_upsampler,
     compact_network,
-    everywhere,
     levels_apart,
     make_photo,
     pixels_of,
     run_whole,
+    upsample_photos,
     write_compact,
 )
 
@@ -66,7 +67,7 @@ def spy(monkeypatch):
 @pytest.mark.parametrize("tile_size", [None, 24, 37])
 def test_tiles_join_into_what_the_network_makes_of_the_whole_photo(config, device, tile_size):
     photo = make_photo()
-    (image,) = upsample_photos(replace(config, tile_size=tile_size), [photo], 4, everywhere, device)
+    (image,) = upsample_photos(replace(config, tile_size=tile_size), [photo], 4, device=device)
     assert image.valid.shape == (176, 240) and image.valid.all()
     assert levels_apart(image.pixels, run_whole(compact_network(), photo.pixels)) <= 1
 
@@ -75,7 +76,7 @@ def test_tiles_join_into_what_the_network_makes_of_the_whole_photo(config, devic
 def test_any_scale_from_any_factor(config, tmp_path, factor, scale, passes):
     photo = make_photo(height=29, width=43)
     config = replace(config, name=write_compact(tmp_path / "other.pth", factor), tile_size=32)
-    (image,) = upsample_photos(config, [photo], scale, everywhere, "cpu")
+    (image,) = upsample_photos(config, [photo], scale)
     assert levels_apart(image.pixels, run_whole(compact_network(factor), photo.pixels, passes, scale)) <= 1
 
 
@@ -92,14 +93,14 @@ def test_selection_upscales_the_weighted_part_and_reports_the_saving(config, spy
 
 def test_selection_ignores_masked_weight_and_can_be_switched_off(config, spy):
     photo = make_photo(mask=torch.zeros(44, 60, dtype=torch.bool))
-    (image,) = upsample_photos(config, [photo], 4, CORNER, "cpu")
+    (image,) = upsample_photos(config, [photo], 4, CORNER)
     assert image.pixels.shape == (176, 240, 3) and not image.valid.any() and not spy.networks
-    assert upsample_photos(replace(config, selective=False), [photo], 4, CORNER, "cpu")[0].valid.all()
+    assert upsample_photos(replace(config, selective=False), [photo], 4, CORNER)[0].valid.all()
 
 
 def test_tiles_that_disagree_are_blended_without_a_step(config, spy):
     spy.alter = lambda result: torch.full_like(result, 0.2 + 0.6 * (len(spy.pixels) % 2))
-    (image,) = upsample_photos(replace(config, tile_size=48), [make_photo()], 4, everywhere, "cpu")
+    (image,) = upsample_photos(replace(config, tile_size=48), [make_photo()], 4)
     row = image.pixels[0, :, 0].int()
     assert row.max() - row.min() == 153 and row.diff().abs().max() <= 18
 
@@ -107,8 +108,8 @@ def test_tiles_that_disagree_are_blended_without_a_step(config, spy):
 def test_other_weights_add_only_the_missing_tiles(config, spy):
     photo = make_photo()
     whole = run_whole(compact_network(), photo.pixels)
-    first = upsample_photos(config, [photo], 4, CORNER, "cpu")
-    second = upsample_photos(config, [photo], 4, lambda index: CORNER(index) + FAR_CORNER(index), "cpu")
+    first = upsample_photos(config, [photo], 4, CORNER)
+    second = upsample_photos(config, [photo], 4, lambda index: CORNER(index) + FAR_CORNER(index))
     assert spy.pixels == [24 * 24, 20 * 20]
     assert second[0].valid[-1, -1] and not first[0].valid[-1, -1]
     for image in (first[0], second[0]):
@@ -118,7 +119,7 @@ def test_other_weights_add_only_the_missing_tiles(config, spy):
 def test_the_key_is_pixels_settings_and_weights_but_no_path(config, spy, tmp_path):
     def loads(config, photo, scale=4):
         before = len(spy.networks)
-        upsample_photos(config, [photo], scale, everywhere, "cpu")
+        upsample_photos(config, [photo], scale)
         return len(spy.networks) > before
 
     assert loads(config, make_photo())
@@ -140,8 +141,8 @@ def test_an_interrupted_run_picks_up_where_it_stopped(config, spy):
 
     spy.alter, photos = interrupt_third, [make_photo(seed) for seed in range(4)]
     with pytest.raises(KeyboardInterrupt):
-        upsample_photos(config, photos, 4, everywhere, "cpu")
-    images = upsample_photos(config, photos, 4, everywhere, "cpu")
+        upsample_photos(config, photos, 4)
+    images = upsample_photos(config, photos, 4)
     assert len(spy.pixels) == 5
     assert len(images) == 4 and torch.equal(images[-1].pixels, images[2:][1].pixels)
 
@@ -150,16 +151,16 @@ def test_an_interrupted_run_picks_up_where_it_stopped(config, spy):
     "damage", [lambda data: b"", lambda data: data[:-2000], lambda data: data[:3000] + bytes(50) + data[3050:]]
 )
 def test_a_damaged_entry_is_remade(config, damage):
-    expected = upsample_photos(config, [make_photo()], 4, everywhere, "cpu")[0].pixels
+    expected = upsample_photos(config, [make_photo()], 4)[0].pixels
     (entry,) = config.cache_dir.rglob("*.png")
     entry.write_bytes(damage(entry.read_bytes()))
-    assert torch.equal(upsample_photos(config, [make_photo()], 4, everywhere, "cpu")[0].pixels, expected)
+    assert torch.equal(upsample_photos(config, [make_photo()], 4)[0].pixels, expected)
 
 
 def test_a_cache_cleared_during_training_never_serves_a_skipped_tile(config):
-    images = upsample_photos(config, [make_photo()], 4, CORNER, "cpu")
+    images = upsample_photos(config, [make_photo()], 4, CORNER)
     shutil.rmtree(config.cache_dir)
-    upsample_photos(config, [make_photo()], 4, FAR_CORNER, "cpu")
+    upsample_photos(config, [make_photo()], 4, FAR_CORNER)
     with pytest.raises(UserError, match="Resume the run"):
         images[0]
 
@@ -168,7 +169,7 @@ def test_concurrent_runs_keep_each_others_tiles(config, spy):
     spy.alter = lambda result: time.sleep(0.3) or result
     photo = make_photo()
     with ThreadPoolExecutor() as pool:
-        runs = list(pool.map(lambda weight: upsample_photos(config, [photo], 4, weight, "cpu"), [CORNER, FAR_CORNER]))
+        runs = list(pool.map(lambda weight: upsample_photos(config, [photo], 4, weight), [CORNER, FAR_CORNER]))
     whole = run_whole(compact_network(), photo.pixels)
     for (image,) in runs:
         assert levels_apart(image.pixels[image.valid], whole[image.valid]) <= 1
@@ -178,20 +179,20 @@ def test_concurrent_runs_keep_each_others_tiles(config, spy):
 def test_a_broken_result_is_an_error_and_is_not_cached(config, spy, value, fault):
     spy.alter = lambda result: torch.full_like(result, value)
     with pytest.raises(UserError, match=fault):
-        upsample_photos(config, [make_photo()], 4, everywhere, "cpu")
+        upsample_photos(config, [make_photo()], 4)
     assert not list(config.cache_dir.rglob("*.png"))
 
 
 def test_a_black_photo_may_stay_black(config, spy):
     spy.alter = torch.zeros_like
     photo = replace(make_photo(), pixels=torch.zeros(8, 8, 3, dtype=torch.uint8))
-    assert not upsample_photos(config, [photo], 4, everywhere, "cpu")[0].pixels.any()
+    assert not upsample_photos(config, [photo], 4)[0].pixels.any()
 
 
 def test_the_network_is_freed_and_the_global_generator_untouched(config, spy):
     state = torch.get_rng_state()
     check_upsampler(config, [make_photo()], 4)
-    images = upsample_photos(config, [make_photo()], 4, everywhere, "cpu")
+    images = upsample_photos(config, [make_photo()], 4)
     assert len(images) == 1 and spy.networks[0]() is None
     assert torch.equal(torch.get_rng_state(), state)
 
@@ -199,9 +200,7 @@ def test_the_network_is_freed_and_the_global_generator_untouched(config, spy):
 def test_safetensors_files_load_too(config, tmp_path):
     safetensors.torch.save_file(compact_network().state_dict(), tmp_path / "compact.safetensors")
     photo = make_photo()
-    (image,) = upsample_photos(
-        replace(config, name=str(tmp_path / "compact.safetensors")), [photo], 4, everywhere, "cpu"
-    )
+    (image,) = upsample_photos(replace(config, name=str(tmp_path / "compact.safetensors")), [photo], 4)
     assert levels_apart(image.pixels, run_whole(compact_network(), photo.pixels)) <= 1
 
 

@@ -8,12 +8,13 @@ import torch
 from huggingface_hub import constants
 
 from splat_core.errors import UserError
-from splatsure_ns.upsamplers import UpsamplerConfig, check_upsampler
+from splatsure_ns.upsamplers import UpsamplerConfig
 from splatsure_ns.upsamplers.config import STABLESR_NAMES
 from splatsure_ns.upsamplers.stablesr import releases
 from splatsure_ns.upsamplers.stablesr.checkpoint import Checkpoint
 from splatsure_ns.upsamplers.stablesr.networks import load_networks
 from splatsure_ns.upsamplers.stablesr.releases import CFW_FILE, RELEASES
+from tests.splatsure_ns.upsamplers.helpers import check_upsampler
 from tests.splatsure_ns.upsamplers.stablesr.tiny_checkpoint import read_manifest, save_like_lightning
 
 MAIN_FILE = RELEASES["stablesr"].file

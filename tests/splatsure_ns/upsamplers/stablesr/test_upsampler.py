@@ -7,13 +7,19 @@ import torch
 import torch.nn.functional as F
 
 from splat_core.errors import UserError
-from splatsure_ns.upsamplers import UpsamplerConfig, check_upsampler, upsample_photos
+from splatsure_ns.upsamplers import UpsamplerConfig
 from splatsure_ns.upsamplers.interface import to_images
 from splatsure_ns.upsamplers.stablesr.autoencoder import CfwAutoencoder
 from splatsure_ns.upsamplers.stablesr.releases import RELEASES
 from splatsure_ns.upsamplers.stablesr.upsampler import StableSrUpsampler
-from splatsure_ns.upsamplers.tiles.painting import bicubic
-from tests.splatsure_ns.upsamplers.helpers import drawing, everywhere, make_photo, pixels_of
+from tests.splatsure_ns.upsamplers.helpers import (
+    bicubic,
+    check_upsampler,
+    drawing,
+    make_photo,
+    pixels_of,
+    upsample_photos,
+)
 
 
 @pytest.fixture
@@ -28,16 +34,16 @@ def coarse(pixels):
 @pytest.mark.parametrize(("scale", "height", "width"), [(2, 21, 30), (3, 25, 31), (8, 9, 12)])
 def test_any_scale_and_size_keeps_the_photos_colours(config, device, scale, height, width):
     photo = make_photo(0, height, width)
-    (image,) = upsample_photos(config, [photo], scale, everywhere, device)
+    (image,) = upsample_photos(config, [photo], scale, device=device)
     assert image.pixels.shape == (height * scale, width * scale, 3)
     assert (coarse(image.pixels) - coarse(photo.pixels)).abs().mean() < 0.05
 
 
 def test_the_noise_depends_on_the_seed_and_the_photo_but_not_on_their_order(config, tmp_path):
     first, second = make_photo(0, 16, 16), make_photo(1, 16, 16)
-    together = upsample_photos(config, [first, second], 4, everywhere, "cpu")
-    (alone,) = upsample_photos(replace(config, cache_dir=tmp_path / "other"), [second], 4, everywhere, "cpu")
-    (reseeded,) = upsample_photos(replace(config, seed=1), [second], 4, everywhere, "cpu")
+    together = upsample_photos(config, [first, second], 4)
+    (alone,) = upsample_photos(replace(config, cache_dir=tmp_path / "other"), [second], 4)
+    (reseeded,) = upsample_photos(replace(config, seed=1), [second], 4)
     assert torch.equal(together[1].pixels, alone.pixels) and not torch.equal(reseeded.pixels, alone.pixels)
 
 
@@ -49,7 +55,7 @@ def test_a_large_photo_is_taken_in_bounded_crops_where_the_weight_is(config, mon
     weight = torch.zeros(16, 160)
     weight[:, :40] = 1
     config = replace(config, tile_size=32, tile_context=8)
-    (image,) = upsample_photos(config, [make_photo(0, 16, 160)], 4, lambda index: weight, "cpu")
+    (image,) = upsample_photos(config, [make_photo(0, 16, 160)], 4, lambda index: weight)
     assert image.valid[:, :160].all() and not image.valid[:, 160:].any()
     assert len(sides) > 1 and max(max(side) for side in sides) <= 128
 
@@ -57,7 +63,7 @@ def test_a_large_photo_is_taken_in_bounded_crops_where_the_weight_is(config, mon
 def test_a_black_decode_is_caught_before_the_colour_fix_hides_it(config, monkeypatch):
     monkeypatch.setattr(CfwAutoencoder, "decode", lambda self, latent, features: -torch.ones(1, 3, 64, 64))
     with pytest.raises(UserError, match="black"):
-        upsample_photos(config, [make_photo(0, 16, 16)], 4, everywhere, "cpu")
+        upsample_photos(config, [make_photo(0, 16, 16)], 4)
 
 
 def test_each_setting_is_part_of_the_recipe(config):
@@ -84,7 +90,7 @@ def test_the_real_files_restore_a_drawing(tmp_path, name):
         pytest.skip(f"{RELEASES[name].file} is not in STABLESR_DIR")
     photo, original = make_photo(0, 128, 160), pixels_of(drawing(0, 512, 640)).float()
     check_upsampler(config, [photo], 4)
-    (image,) = upsample_photos(config, [photo], 4, everywhere, "cuda" if torch.cuda.is_available() else "cpu")
+    (image,) = upsample_photos(config, [photo], 4, device="cuda" if torch.cuda.is_available() else "cpu")
 
     def sharpness(pixels):
         return pixels.float().diff(dim=1).square().mean()

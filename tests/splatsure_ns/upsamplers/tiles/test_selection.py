@@ -1,33 +1,32 @@
-import functools
+import itertools
 
 import numpy as np
 import pytest
+import torch
 
-from splatsure_ns.upsamplers.tiles.cells import Grid
-from splatsure_ns.upsamplers.tiles.rectangles import best_rectangles
-from splatsure_ns.upsamplers.tiles.selection import cover, select_cells
+from splatsure_ns.upsamplers.tiles.selection import EVERYTHING, Grid, _buy, select_boxes
 from splatsure_ns.upsamplers.tiles.tiling import Tiling
 
 TILING = Tiling(largest=256, context=8)
 
 
+def cost(grid, boxes, tiling=TILING):
+    return sum(tile.network_pixels for tile in grid.tiles(boxes, tiling))
+
+
 @pytest.mark.parametrize("seed", range(10))
-def test_rectangles_earn_as_much_as_a_plain_recursive_search(seed):
-    rng = np.random.default_rng(seed)
-    gain = rng.random((5, 6)) ** 6 * 40
-    row_cost, column_cost = (np.arange(n)[None] - np.arange(n)[:, None] + rng.random((n, n)) for n in (6, 7))
+def test_each_box_bought_is_the_best_that_a_plain_search_finds_among_those_left(seed):
+    grid, gain = Grid(40, 45), np.random.default_rng(seed).random((5, 6)) ** 20 * 3000
+    rows, columns = ([slice(*ends) for ends in itertools.combinations(range(n + 1), 2)] for n in gain.shape)
+    left = list(itertools.product(rows, columns))
 
-    def profit(top, bottom, left, right):
-        return gain[top:bottom, left:right].sum() - row_cost[top, bottom] * column_cost[left, right]
+    def profit(box):
+        return gain[box].sum() - cost(grid, [box])
 
-    @functools.cache
-    def best(top, bottom, left, right):
-        stacked = [best(top, cut, left, right) + best(cut, bottom, left, right) for cut in range(top + 1, bottom)]
-        beside = [best(top, bottom, left, cut) + best(top, bottom, cut, right) for cut in range(left + 1, right)]
-        return max(0, profit(top, bottom, left, right), *stacked, *beside)
-
-    found = best_rectangles(gain, row_cost, column_cost)
-    assert sum(profit(r.start, r.stop, c.start, c.stop) for r, c in found) == pytest.approx(best(0, 5, 0, 6))
+    for box in _buy(grid, gain, TILING):
+        assert box in left and 0 < profit(box) == pytest.approx(max(map(profit, left)))
+        left = [other for other in left if not grid.cells([box])[other].any()]
+    assert max(map(profit, left), default=0) <= 0
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -37,9 +36,10 @@ def test_tiles_cover_the_cells_once_with_context_and_within_their_size_limits(se
     context = 8 * int(rng.integers(3))
     largest = 2 * context + int(rng.integers(8, 150))
     tiling = Tiling(largest, context, smallest=int(rng.choice([0, largest // 2, largest])))
-    cells = rng.random(grid.filled(True).shape) < rng.random() ** 3
+    weight, held = rng.random(grid.cells().shape) ** 200, rng.random(grid.cells().shape) < seed % 2 * 0.9
+    (boxes,) = select_boxes([grid], [weight], tiling, 0.9)
 
-    tiles = cover(grid, cells, tiling)
+    tiles, cells = grid.tiles(boxes, tiling, held), grid.cells(boxes) & ~held
 
     painted = np.zeros((grid.height, grid.width), int)
     for tile in tiles:
@@ -59,8 +59,8 @@ def test_tiles_cover_the_cells_once_with_context_and_within_their_size_limits(se
 def test_the_promised_share_of_weight_is_kept(kept_weight):
     rng = np.random.default_rng(0)
     grids = [Grid(90, 160), Grid(61, 35), Grid(90, 160)]
-    weights = [rng.random(grid.filled(True).shape) ** 20 * rng.random() for grid in grids]
-    chosen = select_cells(grids, weights, TILING, kept_weight)
+    weights = [rng.random(grid.cells().shape) ** 20 * rng.random() for grid in grids]
+    chosen = map(Grid.cells, grids, select_boxes(grids, weights, TILING, kept_weight))
     kept = sum(weight[cells].sum() for weight, cells in zip(weights, chosen, strict=True))
     assert kept_weight - 1e-9 <= kept / sum(weight.sum() for weight in weights) <= kept_weight + 0.25
 
@@ -69,13 +69,17 @@ def test_two_far_blobs_get_two_rectangles_and_a_faint_view_gets_none():
     grid = Grid(120, 160)
     blobs, faint = np.zeros((15, 20)), np.full((15, 20), 0.05)
     blobs[2:5, 3:6] = blobs[10:13, 14:18] = 64
-    chosen = select_cells([grid, grid], [blobs, faint], TILING, 0.95)
-    assert (chosen[0] == (blobs > 0)).all()
-    assert len(cover(grid, chosen[0], TILING)) == 2
-    assert not chosen[1].any()
+    chosen = select_boxes([grid, grid], [blobs, faint], TILING, 0.95)
+    assert (grid.cells(chosen[0]) == (blobs > 0)).all()
+    assert len(grid.tiles(chosen[0], TILING)) == 2
+    assert not chosen[1]
 
 
-def test_even_weight_selects_everything_and_no_weight_nothing():
-    grid = Grid(40, 64)
-    assert select_cells([grid], [np.full((5, 8), 64.0)], TILING, 0.95)[0].all()
-    assert not select_cells([grid], [np.zeros((5, 8))], TILING, 0.95)[0].any()
+@pytest.mark.parametrize("size", [(40, 64), (300, 520), (768, 1024)])
+def test_even_weight_loses_no_more_than_was_allowed_and_no_weight_selects_nothing(size):
+    grid = Grid(*size)
+    weight = grid.sums(torch.ones(size))
+    most, whole = (select_boxes([grid], [weight], TILING, kept)[0] for kept in (0.95, 1.0))
+    assert grid.cells(whole).all() and cost(grid, whole) <= cost(grid, EVERYTHING)
+    assert grid.pixel_mask(grid.cells(most), 1).float().mean() >= 0.95
+    assert not select_boxes([grid], [0 * weight], TILING, 0.95)[0]

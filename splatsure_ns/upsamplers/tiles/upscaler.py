@@ -1,0 +1,140 @@
+"""A photo's way through a network: select its parts, paint those that the cache lacks, and store them."""
+
+import gc
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+import torch
+from tqdm import tqdm
+
+from splat_core.cache import LazySequence
+from splat_core.errors import UserError
+from splat_core.files.digests import digest
+from splat_core.images.resampling import resize_bytes, size_of
+from splatsure_ns.upsamplers.config import OPTION, UpsamplerConfig
+from splatsure_ns.upsamplers.interface import ByteImage, Network, Photo, SrImage, WeightMaps, naming_alternatives
+from splatsure_ns.upsamplers.tiles.cache import VERSION, Entry
+from splatsure_ns.upsamplers.tiles.painting import paint
+from splatsure_ns.upsamplers.tiles.selection import EVERYTHING, Box, Grid, covered_weight, select_boxes
+from splatsure_ns.upsamplers.tiles.tiling import Tiling
+
+
+class Upsampler(Protocol):
+    """One kind of network. Cheap to construct: no weights are read before one of the methods is called."""
+
+    tiling: Tiling
+
+    def check(self) -> None:
+        """Fetch and verify all that `load` needs."""
+
+    def recipe(self) -> tuple[object, ...]:
+        """Plain values that decide the output, beside the photo, the scale and the tiling."""
+
+    def load(self, device: torch.device) -> Network: ...
+
+
+class TiledUpscaler:
+    def __init__(
+        self, upsampler: Upsampler, config: UpsamplerConfig, photos: Sequence[Photo], scale: int, device: torch.device
+    ) -> None:
+        self._upsampler, self._config, self._photos = upsampler, config, photos
+        self._scale, self._device = scale, device
+        self._network: Network | None = None
+
+    def check(self) -> None:
+        with self._guarded():
+            self._upsampler.check()
+            self._config.cache_folder().mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self._config.cache_folder()).close()
+
+    def whole(self, index: int) -> ByteImage:
+        with self._guarded():
+            entry = self._entry(self._photos[index])
+            self._paint_missing(index, entry, EVERYTHING)
+        return entry.read(entry.grid.cells(EVERYTHING))
+
+    def upscale(self, weights: WeightMaps | None = None) -> Sequence[SrImage]:
+        """Frees the network."""
+        photos, scale = self._photos, self._scale
+        with self._guarded():
+            entries = [self._entry(photo) for photo in photos]
+            selection = self._select([entry.grid for entry in entries], weights)
+            for index in tqdm(range(len(photos)), desc="Upscaling", unit="photo"):
+                self._paint_missing(index, entries[index], selection[index])
+        if self._network is None:
+            print(f"All upscaled images were already in {self._config.cache_folder()}.")
+        self._network = None
+        gc.collect()
+        torch.cuda.empty_cache()
+
+        def read(index: int) -> SrImage:
+            entry, cells = entries[index], entries[index].grid.cells(selection[index])
+            pixels = entry.read(cells) if cells.any() else _bicubic(photos[index], scale)
+            return SrImage(pixels, entry.grid.pixel_mask(cells, scale))
+
+        return LazySequence(len(photos), read)
+
+    @cached_property
+    def _folder(self) -> Path:
+        upsampler = self._upsampler
+        return self._config.cache_folder() / digest(VERSION, self._scale, upsampler.tiling, *upsampler.recipe())
+
+    def _entry(self, photo: Photo) -> Entry:
+        return Entry(self._folder / f"{digest(photo.pixels)}.png", Grid(*photo.pixels.shape[:2]))
+
+    def _select(self, grids: list[Grid], weight_maps: WeightMaps | None) -> list[Sequence[Box]]:
+        everything, tiling = [EVERYTHING] * len(grids), self._upsampler.tiling
+        if weight_maps is None or not self._config.selective:
+            return everything
+        weights = []
+        for index, grid in enumerate(grids):
+            weight, mask = weight_maps(index), self._photos[index].mask
+            weights.append(grid.sums(weight if mask is None else weight * mask.to(weight.device)))
+        selection = select_boxes(grids, weights, tiling, self._config.kept_weight)
+
+        def cost(parts: list[Sequence[Box]]) -> int:
+            tiles = (tile for grid, boxes in zip(grids, parts, strict=True) for tile in grid.tiles(boxes, tiling))
+            return sum(tile.network_pixels for tile in tiles)
+
+        total = covered_weight(weights, everything)
+        print(
+            f"Selective upsampling saves {1 - cost(selection) / cost(everything):.0%} of the network's pixels, context "
+            f"included, and keeps {covered_weight(weights, selection) / total if total else 1:.1%} of the SR weight."
+        )
+        return selection
+
+    def _paint_missing(self, index: int, entry: Entry, boxes: Sequence[Box]) -> None:
+        tiling = self._upsampler.tiling
+        with entry.lock():
+            held = entry.held()
+            if tiles := entry.grid.tiles(boxes, tiling, held):
+                self._network = self._network or self._upsampler.load(self._device)
+                photo = self._photos[index]
+                canvas = entry.read(held) if held.any() else _bicubic(photo, self._scale)
+                paint(canvas, photo.pixels.to(self._device), tiles, self._network, tiling.context, self._config.seed)
+                entry.write(canvas, held | entry.grid.cells(boxes))
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        # Building a network draws random numbers; training must go on alike whether or not the cache spared us that.
+        with naming_alternatives(), torch.random.fork_rng(devices=[]):
+            try:
+                yield
+            except torch.OutOfMemoryError as error:
+                largest = self._upsampler.tiling.largest
+                raise UserError(
+                    f"The upsampler ran out of GPU memory. Set {OPTION}.tile-size below {largest}."
+                ) from error
+            except OSError as error:
+                raise UserError(
+                    f"Cannot write upscaled images to {self._config.cache_folder()} ({error}). Make room, or set "
+                    f"{OPTION}.cache-dir."
+                ) from error
+
+
+def _bicubic(photo: Photo, scale: int) -> ByteImage:
+    return resize_bytes(photo.pixels, size_of(photo.pixels, scale))
