@@ -2,7 +2,9 @@
 
 import traceback
 import warnings
+from pathlib import Path
 
+import gsplat
 import pytest
 import torch
 
@@ -61,11 +63,13 @@ def test_only_gsplat_waits_for_the_gpu_in_a_splatsure_step(tiny_capture, tmp_pat
     with warnings.catch_warnings():
         warnings.simplefilter("always")
         torch.cuda.set_sync_debug_mode("warn")
-        warnings.showwarning = lambda *_: waits.append("".join(traceback.format_stack(limit=6)))
+        warnings.showwarning = lambda *_: waits.append(traceback.extract_stack())
         try:
             trainer.train_iteration(step)
             trainer.pipeline._after_step(step)
         finally:
             torch.cuda.set_sync_debug_mode("default")
     assert waits, "gsplat reads the number of tile overlaps back"
-    assert [stack for stack in waits if "gsplat" not in stack] == []
+    library = Path(gsplat.__file__).parent
+    ours = [stack for stack in waits if not any(Path(frame.filename).is_relative_to(library) for frame in stack)]
+    assert not ours, "".join(ours[0].format())

@@ -1,20 +1,42 @@
 """Who may import whom, and what importing may cost."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("splat_core", "splatsure_ns", "rosplat_ns")
+LAYERS = [
+    [f"splatsure_ns.{name}" for name in ("method", "config", "pipeline", "model", "datamanager")],
+    ["splatsure_ns.training"],
+    ["splatsure_ns.selective"],
+    ["splatsure_ns.upsamplers"],
+    [
+        f"rosplat_ns.{name}"
+        for name in ("method", "trainer", "pipeline", "model", "datamanager", "viewer_controls", "predict_command")
+    ],
+    ["rosplat_ns.training"],
+    ["rosplat_ns.data", "rosplat_ns.prediction"],
+    ["rosplat_ns.modules"],
+    ["rosplat_ns.inputs"],
+    ["rosplat_ns.backbones", "rosplat_ns.options"],
+    ["splat_core.host"],
+    ["splat_core.scenes"],
+    ["splat_core.capture"],
+    [f"splat_core.{name}" for name in ("render", "photometric", "geometry", "ply")],
+    [f"splat_core.{name}" for name in ("kernels", "images", "muon", "cache", "gaussians", "view")],
+    ["splat_core.files", "splat_core.errors"],
+]
+"""Top first. A module may import from its own layer and from those below; a new file needs a place here."""
 KNOW_THE_HOST = (
+    *LAYERS[0],
+    *LAYERS[4],
     "splat_core.host",
     "splatsure_ns.training.supervision",
-    *(f"splatsure_ns.{name}" for name in ("config", "datamanager", "method", "model", "pipeline")),
-    *(f"rosplat_ns.{name}" for name in ("data", "datamanager", "training.evaluation", "method", "model", "pipeline")),
-    *(f"rosplat_ns.{name}" for name in ("predict_command", "training.safeguard", "trainer", "viewer_controls")),
+    "rosplat_ns.training.evaluation",
+    *(f"rosplat_ns.data.{name}" for name in ("captures", "chunks", "collection")),
 )
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
@@ -28,18 +50,51 @@ def loaded_by(modules):
     return set(subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout.split())
 
 
-@pytest.mark.parametrize("package", PACKAGES)
-def test_the_methods_share_only_the_core(package):
-    imported = set()
-    for path in (ROOT / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                imported |= {(getattr(node, "module", None) or alias.name).split(".")[0] for alias in node.names}
-    assert imported & set(PACKAGES) == {package, "splat_core"}
+def imports_of(module):
+    """Our own modules that it imports, in functions too, but not for annotations alone."""
+    found, pending = set(), [ast.parse(MODULES[module].read_text())]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            found |= {name if name in MODULES else node.module for name in names}
+        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+            pending += ast.iter_child_nodes(node)
+    return found & MODULES.keys()
+
+
+def within(module, names):
+    return any(f"{module}.".startswith(f"{name}.") for name in names)
+
+
+def layer_of(module):
+    (layer,) = (number for number, names in enumerate(LAYERS) if within(module, names))
+    return layer
+
+
+def test_imports_run_down_the_layers():
+    pairs = [(module, other) for module in MODULES.keys() - PACKAGES for other in imports_of(module)]
+    assert [(module, other) for module, other in pairs if layer_of(other) < layer_of(module)] == []
+
+
+def test_splatsure_reaches_rosplat_through_one_door_at_most():
+    crossings = [
+        (module, other)
+        for module in MODULES
+        for other in imports_of(module)
+        if module.startswith("splatsure_ns") and other.startswith("rosplat_ns")
+    ]
+    assert len(crossings) <= 1 and {other for _, other in crossings} <= {"rosplat_ns.prediction"}
+
+
+def test_no_modules_import_each_other():
+    assert set(graphlib.TopologicalSorter({name: imports_of(name) for name in MODULES}).static_order()) == set(MODULES)
 
 
 def test_the_maths_imports_without_nerfstudio():
-    maths = [name for name in MODULES if not any(f"{name}.".startswith(f"{host}.") for host in KNOW_THE_HOST)]
+    maths = [name for name in MODULES if not within(name, KNOW_THE_HOST)]
     assert "nerfstudio" not in loaded_by(maths)
 
 

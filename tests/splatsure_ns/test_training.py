@@ -7,6 +7,7 @@ import pytest
 import torch
 from nerfstudio.data.scene_box import OrientedBox
 from PIL import Image
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from splat_core.scenes.sample import write_sample_capture
 from tests.splat_core.capture.editing import add_masks, transforms, write_blender
@@ -136,3 +137,28 @@ def test_a_small_memory_budget_changes_nothing(tiny_capture, tmp_path):
     tight = train(configure(tiny_capture, tmp_path / "tight", datamanager__cache_gigabytes=5e-5))
     assert same_gaussians(roomy, tight)
     assert 0 <= tight.datamanager.cache.free_bytes < 5e4 < 4e9 - roomy.datamanager.cache.free_bytes
+
+
+class ReadsBack(TorchDispatchMode):
+    """Notes the operations for which a GPU would have to stop and answer."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(function.tags):
+            self.seen.append(str(function))
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("step", [102, 222], ids=["LR", "HR"])
+def test_a_step_reads_no_value_back_from_a_tensor(tiny_capture, tmp_path, step):
+    trainer = prepare(configure(tiny_capture, tmp_path, 240, model__stop_split_at=30_000))
+    trainer.train()
+    if step < 120:
+        trainer.pipeline._supervision = None
+    with ReadsBack() as mode:
+        sum(trainer.pipeline.get_train_loss_dict(step)[1].values()).backward()
+        trainer.pipeline._after_step(step)
+    assert mode.seen == []

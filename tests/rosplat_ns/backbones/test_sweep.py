@@ -8,12 +8,14 @@ from safetensors.torch import save_file
 from rosplat_ns.backbones.sweep import SweepBackbone, load_sweep, save_sweep
 from rosplat_ns.backbones.sweep.shapes import footprints
 from rosplat_ns.backbones.sweep.weights import SHIPPED_WEIGHTS
+from rosplat_ns.inputs.images import pose_images
 from rosplat_ns.options import LossConfig
 from rosplat_ns.prediction import predict, predict_gaussians
 from rosplat_ns.training.loss import Target, rosplat_loss
 from splat_core.errors import UserError
 from splat_core.photometric.metrics import psnr
 from splat_core.render import render
+from splat_core.scenes.random_scenes import Chance, random_scene, random_views
 from splat_core.scenes.raycast import RayCaster
 from splat_core.scenes.scene import Scene, Shape, Solid, rotation_matrices
 from tests.rosplat_ns.scenes import moved, room, room_inputs, room_view, unproject, with_mask
@@ -42,6 +44,24 @@ def test_geometry_alone_beats_copying_and_the_shipped_weights_find_better_depth(
         errors.append((prediction.pixels.depth[1].cpu() / room().depth(room_view(-0.13)) - 1).abs().median())
     assert errors[1] < 0.7 * errors[0]
     assert SHIPPED_WEIGHTS.stat().st_size < 5e6
+
+
+@torch.no_grad()
+def test_training_gave_better_pictures_and_small_depth_errors_on_scenes_that_it_never_saw(shipped):
+    """Not on the room, whose checks and bricks defeat the matching. Training's seeds start at a million."""
+    gains, errors = [], []
+    for chance in map(Chance, range(6)):
+        views = random_views(chance, 5, 96, 72, arc=25)
+        caster, target = RayCaster(random_scene(chance, views)), views.pop(2)
+        depth = torch.stack([caster.depth(view) for view in views])
+        ranges = torch.stack([0.65 * depth.amin((1, 2)), 3 * depth.amax((1, 2))], dim=1)
+        inputs = pose_images([caster.color(view) for view in views], views, ranges, (96, 72))
+        trained, untrained = (predict(backbone, inputs) for backbone in (shipped, SweepBackbone()))
+        better, worse = (psnr(picture(each.gaussians, target), caster.color(target)) for each in (trained, untrained))
+        gains.append(better - worse)
+        errors.append((trained.pixels.depth / depth - 1).abs().median())
+    assert min(gains) > 0 and sum(gains) / 6 > 1.5
+    assert sum(errors) / 6 < 0.02
 
 
 @pytest.mark.parametrize("scale", [0.1, 1000.0])

@@ -70,6 +70,16 @@ def test_the_gaussian_count_follows_the_surface():
     assert count(24, "paper") == 24 * 24 * 24
 
 
+@pytest.mark.parametrize("layers", [2, 3, 5])
+@pytest.mark.parametrize(("opacity", "excess"), [(0.3, 1e-4), (1.0, 0.06)])
+def test_the_shares_of_one_surface_point_sum_to_one(layers, opacity, excess):
+    """The views are one pixel apart. On an opaque surface the shares overlap a little, so that no crack opens."""
+    inputs, depth = wall_inputs([number / 12 for number in range(5)]), torch.full((5, 24, 24), 2.0)
+    shares = surface_shares(inputs.cameras, depth, torch.full_like(depth, opacity), (0.5, 0.05), layers)
+    totals = sum(shares[number, 4:20, 8 - number : 20 - number] for number in range(5))
+    assert 1 - 1e-4 < totals.min() <= totals.max() < 1 + excess
+
+
 def test_a_surface_hidden_from_the_other_views_keeps_its_whole_share():
     inputs = wall_inputs([0.0, 0.05, 0.1, 0.15, 0.2])
     depth = torch.full((5, 24, 24), 2.0)

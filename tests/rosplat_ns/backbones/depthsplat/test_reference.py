@@ -12,12 +12,13 @@ from rosplat_ns.backbones.depthsplat.backbone import DepthSplatBackbone
 from rosplat_ns.backbones.depthsplat.decode import SH_DAMPING, decode
 from rosplat_ns.backbones.depthsplat.encoder import Encoder
 from rosplat_ns.backbones.depthsplat.layers import resize
-from rosplat_ns.backbones.depthsplat.matching import Neighbours
 from rosplat_ns.backbones.depthsplat.releases import LAYOUTS, NEAR, RELEASES, REPOSITORY, file_name
-from splat_core.gaussians import Gaussians
+from rosplat_ns.backbones.interface import PosedImages
 from tests.rosplat_ns.backbones.depthsplat.seeded import REFERENCE, key_shapes, read_table, seeded_state
 
 CASES = ["small_u4_2views", "small_u4_5views", "small_u8_4views", "base_u2_2views", "base_u4_3views"]
+UNITS = 4.0
+"""The authors' units in one of the world that our backbone is given."""
 
 
 def relative_error(ours, stored):
@@ -49,34 +50,43 @@ def test_releases_are_the_published_ones():
 
 @pytest.mark.parametrize("case", CASES)
 @torch.no_grad()
-def test_outputs_match(case, device):
+def test_outputs_match(case, device, monkeypatch):
     path = REFERENCE / f"synthetic_{case}.safetensors"
     stored = load_file(path, str(device))
     with safe_open(path, "pt") as file:
         layout, max_scale = file.metadata()["layout"], float(file.metadata()["scale_max"])
-    release = replace(RELEASES["small-re10k-256x256-view2"], layout=LAYOUTS[layout], far=float(stored["in.far"][0]))
+    far = float(stored["in.far"][0])
+    release = replace(RELEASES["small-re10k-256x256-view2"], layout=LAYOUTS[layout], max_scale=max_scale, far=far)
     with torch.device("meta"):
-        backbone = DepthSplatBackbone(release)
+        backbone = DepthSplatBackbone(release, scene_scale=UNITS)
     backbone.load_released(seeded_state(layout))
-    encoder = backbone.encoder.to(device)
     images, intrinsics, poses = stored["in.image"] / 255, stored["in.intrinsics"], stored["in.extrinsics"]
 
     # These cameras differ, and the authors project into a neighbour with the view's own intrinsics.
-    neighbours = Neighbours.nearest(intrinsics, poses)
-    as_authors = intrinsics[:, None] @ intrinsics[neighbours.indices].inverse() @ neighbours.projections
-    groups = encoder.depth_predictor(images, replace(neighbours, projections=as_authors))
-    depths, parts = [], []
-    for group in groups:
-        views = group.views
-        depth, raw, _ = encoder(images[views], group)
-        depths.append(depth[:, 0])
-        parts.append(
-            decode(raw, depth, images[views], intrinsics[views], poses[views], torch.eye(3).to(device), max_scale)
+    def as_authors(_, arguments):
+        ours = arguments[1]
+        assert "full.neighbours" not in stored or ours.indices.tolist() == stored["full.neighbours"][:, -2:].tolist()
+        return arguments[0], replace(
+            ours, projections=intrinsics[:, None] @ intrinsics[ours.indices].inverse() @ ours.projections
         )
-    gaussians = Gaussians.cat(parts)[::7]
+
+    # They also turn colours in the world's frame, where we use the first camera's.
+    monkeypatch.setattr(
+        "rosplat_ns.backbones.depthsplat.backbone.decode",
+        lambda *arguments: decode(*arguments[:5], torch.eye(3, device=device), arguments[6]),
+    )
+    groups = []
+    backbone.encoder.depth_predictor.register_forward_pre_hook(as_authors)
+    backbone.encoder.depth_predictor.register_forward_hook(lambda *call: groups.extend(call[2]))
+    world_to_camera = poses.inverse()
+    world_to_camera[:, :3, 3] /= UNITS
+    in_pixels = intrinsics * images.new_tensor([[images.shape[3]], [images.shape[2]], [1]])
+    predicted = backbone.to(device)(PosedImages(images, world_to_camera, in_pixels, images.new_ones(len(images), 2)))
+    gaussians = predicted.gaussians[::7]
+    gaussians = replace(gaussians, means=UNITS * gaussians.means, scales=UNITS * gaussians.scales)
     coarse, fine = (torch.cat([group.inverse_depths[scale] for group in groups]) for scale in (0, -1))
     ours = {
-        "out.depth": torch.cat(depths),
+        "out.depth": UNITS * predicted.depth,
         "out.depth_coarse": 1 / resize(coarse, images.shape[2:])[:, 0],
         "full.inv_depth_low": fine,
         "out.means": gaussians.means,
@@ -87,8 +97,6 @@ def test_outputs_match(case, device):
     for key in {key for key in stored if not key.startswith("in.")} - {"out.sh", "out.quats", "full.neighbours"}:
         assert relative_error(ours[key], stored[key]) < 1e-3, key
 
-    if "full.neighbours" in stored:
-        assert neighbours.indices.tolist() == stored["full.neighbours"][:, -2:].tolist()
     rotations = poses[:, :3, :3].repeat_interleave(images[0, 0].numel(), dim=0)[::7]
     assert (
         relative_error(_quat_to_rotmat(gaussians.quats), rotations @ _quat_to_rotmat(stored["out.quats"].roll(1, -1)))

@@ -1,0 +1,57 @@
+import math
+
+import pytest
+import torch
+
+from splatsure_ns.config import SplatsureModelConfig
+from splatsure_ns.training.densification import Densifier, Refinement
+from splatsure_ns.training.schedule import RefinementSchedule
+from splatsure_ns.training.stages import Stage
+
+
+def test_densification_spends_its_budget_on_the_largest_gradients(device):
+    values = {
+        "means": torch.arange(6.0)[:, None].repeat(1, 3),
+        "scales": torch.tensor([1e-3, 1e-3, 0.1, 1e-3, 1e-3, 1e-3]).log()[:, None].repeat(1, 3),
+        "quats": torch.ones(6, 4),
+        "opacities": torch.tensor([[2.0], [2], [2], [-9], [2], [2]]),
+    }
+    parameters = torch.nn.ParameterDict(values).to(device)
+    optimizers = {name: torch.optim.Adam([parameter], fused=True) for name, parameter in parameters.items()}
+    densifier = Densifier()
+    densifier.reset(parameters["means"])
+    densifier.gradient_sums += torch.tensor([0.0, 3, 4, 9, 2, 9], device=device)
+    doomed = torch.arange(6, device=device) == 5
+    densifier.refine(parameters, optimizers, Refinement(1.0, 0.01, 1.0, 0.1, 1.0, 1.0, budget=6), doomed)
+    assert parameters["means"][:, 0].round().sort().values.tolist() == [0, 1, 1, 2, 2, 4]
+    assert parameters["scales"].exp().max().item() == pytest.approx(0.1 / 1.6)
+    assert all(optimizers[name].param_groups[0]["params"][0] is parameters[name] for name in values)
+
+
+def test_a_full_length_stage_keeps_splatfactos_schedule():
+    stage = Stage.at(40_000, 30_000, 60_000)
+    assert stage.scaled(500) == 500 and stage.progress(45_000) == 0.5
+    assert {stage.rate_factor(group, 40_000) for group in ("means", "scales", "opacities")} == {1}
+
+
+def events(steps, views):
+    """The rule of each round, and the steps that reset opacities."""
+    schedule = RefinementSchedule(SplatsureModelConfig(max_gaussians=10), Stage(0, steps, False), views)
+    active = [done for done in range(1, steps + 1) if schedule.is_active(done)]
+    rounds = {done: rule for done in active if (rule := schedule.refinement(done))}
+    return rounds, [done for done in active if schedule.resets_opacity(done)]
+
+
+def test_a_full_length_stage_refines_and_resets_when_splatfacto_does():
+    rounds, resets = events(30_000, views=40)
+    assert resets == [3000, 6000, 9000, 12_000]
+    assert list(rounds) == [done for done in range(600, 15_001, 100) if done - 100 not in resets]
+    assert [rounds[done].cull_size for done in (2900, 3200)] == [math.inf, 0.5]
+    assert [rounds[done].split_screen_size for done in (3900, 4000)] == [0.05, math.inf]
+    assert [rounds[done].cull_screen_size for done in (2900, 3200, 4000)] == [math.inf, 0.15, math.inf]
+
+
+@pytest.mark.parametrize(("views", "interval"), [(10, 50), (70, 70), (500, 100)])
+def test_a_short_stage_hears_from_each_photo_between_rounds_and_never_resets(views, interval):
+    rounds, resets = events(1500, views)
+    assert list(rounds) == list(range(interval, 751, interval)) and not resets
