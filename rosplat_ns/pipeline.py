@@ -107,11 +107,8 @@ class RoSplatPipeline(SplatPipeline):
         elif not source.groups:
             raise UserError(f"{config.data} has no training chunks. To only evaluate, use --max-num-iterations 0.")
         else:
-            workers = (
-                GPU_WORKERS * (self.device.type == "cuda")
-                if config.sampling.workers is None
-                else config.sampling.workers
-            )
+            usual = GPU_WORKERS if self.device.type == "cuda" else 0
+            workers = usual if config.sampling.workers is None else config.sampling.workers
         if model.config.loss.lpips_weight:
             load_lpips(self.device)
         module = SampleLoss(model.backbone, model.config.normalization, model.config.loss, model.config.backdrop)

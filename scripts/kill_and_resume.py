@@ -12,7 +12,8 @@ from tempfile import TemporaryDirectory
 import torch
 import tyro
 
-from splat_core.host.checkpoints import all_checkpoints, read_checkpoint
+from splat_core.files.torch_files import read_torch_file
+from splat_core.host.checkpoints import all_checkpoints
 from splat_core.scenes.sample import write_sample_capture
 
 _NS_TRAIN = [str(Path(sys.executable).with_name("ns-train")), "splatsure"]
@@ -61,7 +62,7 @@ def main(kills: int = 20, steps: int = 600, seed: int = 0) -> None:
             command = resume
         _run(resume, None)
         a, b = (
-            read_checkpoint(all_checkpoints(run / "nerfstudio_models")[-1])["pipeline"] for run in (unbroken, broken)
+            read_torch_file(all_checkpoints(run / "nerfstudio_models")[-1])["pipeline"] for run in (unbroken, broken)
         )
     if differing := [name for name in a if not torch.equal(a[name], b[name])]:
         raise SystemExit(f"The runs differ in {differing}.")

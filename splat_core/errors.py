@@ -1,6 +1,6 @@
 """The one exception for faults that the user can mend."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -15,3 +15,10 @@ def exit_on_user_error() -> Iterator[None]:
         yield
     except UserError as error:
         raise SystemExit(f"Error: {error}") from error
+
+
+def require_options(prefix: str, rules: Iterable[tuple[str, bool, str]]) -> None:
+    """Each rule is an option's name, whether its value is fit, and what it must be."""
+    for option, holds, expected in rules:
+        if not holds:
+            raise UserError(f"{prefix}.{option} must be {expected}.")

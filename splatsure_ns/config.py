@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
-from splat_core.errors import UserError
+from splat_core.errors import UserError, require_options
 from splat_core.host.datamanager import SplatDataManagerConfig
 from splat_core.host.model import SplatModelConfig
 from splat_core.host.options import refuse
@@ -83,9 +83,7 @@ class SplatsureModelConfig(SplatModelConfig):
             ("reset-alpha-every", self.reset_alpha_every > 0, "positive"),
             ("max-gaussians", self.max_gaussians is None or self.max_gaussians >= 4, "at least 4"),
         ]
-        for option, holds, expected in rules:
-            if not holds:
-                raise UserError(f"--pipeline.model.{option} must be {expected}.")
+        require_options("--pipeline.model", rules)
 
 
 @dataclass

@@ -59,11 +59,8 @@ class BackboneConfig:
         if not isinstance(stored, dict) or "pipeline" not in stored:
             return builder(self, pretrained)
         backbone = builder(self, False)
-        state = {
-            key.removeprefix(RUN_PREFIX): value
-            for key, value in stored["pipeline"].items()
-            if key.startswith(RUN_PREFIX)
-        }
+        run = stored["pipeline"]
+        state = {key.removeprefix(RUN_PREFIX): run[key] for key in run if key.startswith(RUN_PREFIX)}
         check_fit(state, backbone.state_dict(), self.weights, f"the backbone '{self.name}'")
         backbone.load_state_dict(state)
         return backbone

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import io
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +17,7 @@ from splat_core.capture.frame import Frame
 from splat_core.capture.lens import Lens
 from splat_core.capture.pixels import Pixels
 from splat_core.errors import UserError
+from splat_core.files.json_files import read_json_object
 from splat_core.files.torch_files import read_torch_file
 
 CROP_ONLY_WITHIN = 1.1
@@ -105,7 +104,7 @@ def read_chunk_index(folder: Path) -> dict[str, Path]:
     index = folder / "index.json"
     if not index.exists():
         return {}
-    names, present = _read_json(index), {path.name: path for path in folder.iterdir()}
+    names, present = read_json_object(index), {path.name: path for path in folder.iterdir()}
     if not all(isinstance(name, str) for name in names.values()):
         raise UserError(f"{index} must map each scene's key to the name of a chunk file.")
     return {key: present[name] for key, name in sorted(names.items(), key=lambda item: item[1]) if name in present}
@@ -113,21 +112,11 @@ def read_chunk_index(folder: Path) -> dict[str, Path]:
 
 def read_evaluation_index(path: Path) -> dict[str, tuple[list[int], list[int]]]:
     """Each usable clip's input and target frames."""
-    entries = {key: entry for key, entry in _read_json(path).items() if entry is not None}
+    entries = {key: entry for key, entry in read_json_object(path).items() if entry is not None}
     try:
         return {key: ([*map(int, each["context"])], [*map(int, each["target"])]) for key, each in entries.items()}
     except (TypeError, KeyError, ValueError) as error:
         raise UserError(f'{path} must map each key to null, or to lists of "context" and "target" frames.') from error
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise UserError(f"{path} cannot be read as JSON: {error}") from error
-    if not isinstance(content, dict):
-        raise UserError(f"{path} must hold a JSON object whose keys name scenes.")
-    return content
 
 
 def _open(encoded: UInt8[Tensor, " bytes"], name: Path) -> Image.Image:

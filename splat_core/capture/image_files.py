@@ -16,7 +16,7 @@ ExifRule = Literal["auto", "stored", "upright"]
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def opened_image(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
             yield image
@@ -56,13 +56,13 @@ def _orientation(path: Path, image: Image.Image, shape: Size, rule: ExifRule) ->
 
 def image_size(path: Path, shape: Size, rule: ExifRule) -> Size:
     """The size as a camera of this shape sees it, from the header alone."""
-    with _opened(path) as image:
+    with opened_image(path) as image:
         return _orientation(path, image, shape, rule)[1]
 
 
 def read_image(path: Path, shape: Size, rule: ExifRule) -> UInt8[np.ndarray, "height width channels"]:
     """RGB; or, if any pixel is transparent, RGB over black and then alpha."""
-    with _opened(path) as image:
+    with opened_image(path) as image:
         if _orientation(path, image, shape, rule)[0]:
             image = ImageOps.exif_transpose(image)
         if image.mode.startswith("I"):  # Pillow clips 16-bit grey instead of scaling it.

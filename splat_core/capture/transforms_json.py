@@ -1,12 +1,12 @@
 """Reading the camera files of nerfstudio and Blender captures as people save them."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from splat_core.errors import UserError
+from splat_core.files.json_files import read_json_object
 
 _REQUIRED = ("fl_x", "fl_y", "cx", "cy", "w", "h")
 _DISTORTION = ("k1", "k2", "k3", "k4", "p1", "p2")
@@ -29,11 +29,8 @@ def _numbers(value: Any, shapes: list[tuple[int, ...]], what: str) -> np.ndarray
 
 def read_frames(path: Path) -> dict[str, Any]:
     """The file's content, with checked 4x4 poses and absolute paths."""
-    try:
-        content = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise UserError(f"{path} cannot be read as JSON: {error}") from error
-    frames = content.get("frames") if isinstance(content, dict) else None
+    content = read_json_object(path)
+    frames = content.get("frames")
     if not isinstance(frames, list) or not frames:
         raise UserError(f'{path} has no list of "frames".')
     for number, frame in enumerate(frames):

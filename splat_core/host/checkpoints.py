@@ -7,7 +7,6 @@ import torch
 
 from splat_core.errors import UserError
 from splat_core.files.atomic import atomic_write
-from splat_core.files.torch_files import read_torch_file
 
 
 def checkpoint_path(folder: Path, step: int) -> Path:
@@ -29,7 +28,3 @@ def write_checkpoint(path: Path, state: dict[str, Any]) -> None:
             f"{path} could not be written ({error.__context__ or error}). Earlier checkpoints are whole: free some "
             f"space, then resume with --load-config {path.parent.parent / 'config.yml'}"
         ) from error
-
-
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    return read_torch_file(path, "Name an earlier one, or train again.")

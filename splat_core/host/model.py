@@ -172,10 +172,8 @@ class SplatModel(SplatfactoModel):
         if not isinstance(camera, Cameras):
             raise UserError("Gaussian splats draw whole cameras, not rays, so --render-nearest-camera cannot work.")
         # An error would end one of the viewer's threads in silence, so its previews come in perspective instead.
-        model, in_viewer = (
-            CameraType(camera.camera_type.item()),
-            threading.current_thread() is not threading.main_thread(),
-        )
+        model = CameraType(camera.camera_type.item())
+        in_viewer = threading.current_thread() is not threading.main_thread()
         if model != CameraType.PERSPECTIVE and not in_viewer:
             raise UserError(f"Only perspective cameras can be rendered, not {model.name}.")
         # Not the matrix method: a dataset's cameras centre that one for `ns-render interpolate`.

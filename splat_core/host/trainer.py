@@ -23,7 +23,8 @@ from nerfstudio.utils.decorators import check_main_thread
 
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.files.atomic import atomic_write
-from splat_core.host.checkpoints import all_checkpoints, checkpoint_path, read_checkpoint, write_checkpoint
+from splat_core.files.torch_files import read_torch_file
+from splat_core.host.checkpoints import all_checkpoints, checkpoint_path, write_checkpoint
 from splat_core.host.optimizers import zero_non_finite_gradients
 from splat_core.host.pipeline import SplatPipeline, SplatPipelineConfig
 from splat_core.render import check_device
@@ -63,21 +64,16 @@ class SplatTrainerConfig(TrainerConfig):
         if self.max_num_iterations < 0:
             raise UserError(f"--max-num-iterations cannot be negative, but is {self.max_num_iterations}.")
         manager = self.pipeline.datamanager
-        self.data = manager.data = manager.dataparser.data = (
-            manager.data or self.data or manager.dataparser.data
-        ).resolve()
+        data = manager.data or self.data or manager.dataparser.data
+        self.data = manager.data = manager.dataparser.data = data.resolve()
         if self.experiment_name is None:  # The host would drop whatever follows a dot.
             self.experiment_name = (self.data.parent if self.data.is_file() else self.data).name
         self.output_dir = self.output_dir.resolve()
         if self.load_dir and self.load_step is not None:  # Or ns-eval would look for that step in the new run.
-            self.load_checkpoint, self.load_dir, self.load_step = (
-                checkpoint_path(self.load_dir, self.load_step),
-                None,
-                None,
-            )
-        self.load_dir, self.load_checkpoint = (
-            path and path.resolve() for path in (self.load_dir, self.load_checkpoint)
-        )
+            self.load_checkpoint = checkpoint_path(self.load_dir, self.load_step)
+            self.load_dir = self.load_step = None
+        self.load_dir = self.load_dir and self.load_dir.resolve()
+        self.load_checkpoint = self.load_checkpoint and self.load_checkpoint.resolve()
         self.pipeline.resolve(device, self.machine.num_devices * self.machine.num_machines)
 
     @exit_on_user_error()
@@ -140,7 +136,7 @@ class SplatTrainer(Trainer):
     def _load_checkpoint(self) -> None:
         if (path := self._checkpoint_to_resume()) is None:
             return
-        state = read_checkpoint(path)
+        state = read_torch_file(path, "Name an earlier checkpoint, or train again.")
         with self.train_lock:  # The viewer is up already.
             self.pipeline.load_pipeline(state.get("pipeline", {}), state.get("step", 0))
         for name, optimizer in self.optimizers.optimizers.items():

@@ -32,11 +32,8 @@ def loss_and_gradient(
     """Summed over pixels and channels."""
     similarity, *derivatives = ssim_maps(x, y)
     difference = x - y
-    errors, d_l1, pulls = (
-        torch.lerp(difference.abs(), 1 - similarity, ssim_weight),
-        difference.sign(),
-        torch.stack(derivatives),
-    )
+    errors = torch.lerp(difference.abs(), 1 - similarity, ssim_weight)
+    d_l1, pulls = difference.sign(), torch.stack(derivatives)
     if weights is not None:
         errors, d_l1, pulls = errors * weights, d_l1 * weights, pulls * weights
     d_mean, d_squares, d_product = _blur(pulls)

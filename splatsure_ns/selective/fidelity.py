@@ -52,10 +52,8 @@ def fidelity(
     largest, smallest = torch.zeros_like(gaussians.opacities), torch.full_like(gaussians.opacities, torch.inf)
     counts, closest = torch.zeros_like(largest), torch.full_like(largest, -1, dtype=torch.int32)
     for index, view in enumerate(views):
-        seen, radii = (
-            contributions(gaussians, view, options) > MIN_CONTRIBUTION,
-            screen_radii(gaussians.means, axes, view),
-        )
+        seen = contributions(gaussians, view, options) > MIN_CONTRIBUTION
+        radii = screen_radii(gaussians.means, axes, view)
         closest.masked_fill_(seen & (radii > largest), index)
         largest = torch.where(seen, largest.maximum(radii), largest)
         smallest = torch.where(seen, smallest.minimum(radii), smallest)

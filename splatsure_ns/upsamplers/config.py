@@ -7,7 +7,7 @@ from typing import Literal
 import platformdirs
 import torch
 
-from splat_core.errors import UserError
+from splat_core.errors import require_options
 
 OPTION = "--pipeline.upsampler"
 DIFFUSERS_PREFIX = "diffusers:"
@@ -83,9 +83,7 @@ class UpsamplerConfig:
             ("tile-context", self.tile_context is None or self.tile_context >= 0, "0 or more"),
             ("latent-tile", tile is None or (tile > 0 and tile % 8 == 0), "a positive multiple of 8"),
         ]
-        for option, holds, expected in rules:
-            if not holds:
-                raise UserError(f"{OPTION}.{option} must be {expected}.")
+        require_options(OPTION, rules)
 
 
 def _absolute(path: Path | str) -> Path:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from PIL import Image
 
 from splat_core.cache import LazySequence
+from splat_core.capture.image_files import opened_image
 from splat_core.errors import UserError
 from splatsure_ns.upsamplers.interface import ByteImage, Photo, SrImage, WeightMaps, naming_alternatives
 
@@ -39,7 +39,7 @@ class UpscaledFolder:
 
 def _check_size(path: Path, photo: Photo) -> None:
     width, height = _verified_size(path)
-    with Image.open(photo.path) as original:
+    with opened_image(photo.path) as original:
         photo_width, photo_height = original.size
     if width <= photo.pixels.shape[1]:
         raise UserError(f"{path} is {width}x{height}, no larger than the photo. Upscale it first.")
@@ -52,16 +52,13 @@ def _check_size(path: Path, photo: Photo) -> None:
 
 
 def _verified_size(path: Path) -> tuple[int, int]:
-    try:
-        with Image.open(path) as image:
-            size = image.size
-            if image.format == "PNG":
-                image.verify()
-            else:
-                image.draft(None, (1, 1))  # Reads all of a JPEG, at an eighth of the size.
-                image.load()
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise UserError(f"Cannot read the upscaled image {path} ({error}). Make it again.") from error
+    with opened_image(path) as image:
+        size = image.size
+        if image.format == "PNG":
+            image.verify()
+        else:
+            image.draft(None, (1, 1))  # Reads all of a JPEG, at an eighth of the size.
+            image.load()
     return size
 
 

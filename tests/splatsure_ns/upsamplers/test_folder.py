@@ -58,5 +58,5 @@ def test_a_truncated_image_is_refused(capture, tmp_path, name):
     config, photos = capture(["a.png"], [name])
     path = tmp_path / "sr" / name
     path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(UserError, match=f"Cannot read .*{name}"):
+    with pytest.raises(UserError, match=f"{name} cannot be read"):
         check_upsampler(config, photos, 4)
