@@ -16,6 +16,7 @@ from splat_core.errors import UserError
 from splat_core.host.capture import Capture, load_capture
 from splat_core.host.datamanager import SplatDataManager, SplatDataManagerConfig
 from splat_core.host.options import refuse
+from splat_core.host.record import CaptureRecord
 
 
 @dataclass
@@ -45,20 +46,28 @@ class RoSplatDataManager(SplatDataManager):
 
     def load_capture(self) -> Capture:
         config, root = self.config, self.config.dataparser.data
-        load = partial(_load_member, config.dataparser, self.max_input_side, config.exif)
+        load = partial(_load_member, config.dataparser, config.exif)
         if holds_chunks(root):
             self.collection = ChunkFolder(root, config.chunks, config.sampling)
         elif len(captures := find_captures(root)) > 1:
             self.collection = CaptureFolder(captures, load, int(config.cache_gigabytes * 1e9))
         else:
             self.collection = None
-            return super().load_capture() if captures in ([], [root]) else load(captures[0])
+            return super().load_capture() if captures in ([], [root]) else self._load_at(captures[0])
         trained = len({name for group in self.collection.groups for name in group})
-        capture = self.collection.shown_capture()
+        if isinstance(self.collection, ChunkFolder):
+            capture = self.collection.shown_capture()
+            if state := self.stored_state():
+                CaptureRecord.of_state(state).check_cameras(capture.record.poses, root)
+        else:
+            capture = self._load_at(Path(self.collection.held_out[0]))
         shown = capture.train[0].path.parent
         print(f"{trained} training and {len(self.collection.held_out)} held-out scenes. Showing {shown}.")
         return capture
 
+    def _load_at(self, path: Path) -> Capture:
+        return self.load_with(replace(self.config.dataparser, data=path))
 
-def _load_member(parser: Any, max_side: int, exif: ExifRule, path: Path) -> Capture:
-    return load_capture(replace(parser, data=path), max_side, exif)
+
+def _load_member(parser: Any, exif: ExifRule, path: Path) -> Capture:
+    return load_capture(replace(parser, data=path), exif=exif)

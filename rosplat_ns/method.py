@@ -6,7 +6,10 @@ from nerfstudio.plugins.types import MethodSpecification
 from rosplat_ns.model import RoSplatModelConfig
 from rosplat_ns.pipeline import RoSplatPipelineConfig
 from rosplat_ns.trainer import OneCycleConfig, RoSplatTrainerConfig
+from splat_core.host.command_line import refuse_a_wrong_config
 from splat_core.host.optimizers import FusedAdamConfig
+
+refuse_a_wrong_config()
 
 rosplat = MethodSpecification(
     RoSplatTrainerConfig(

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from nerfstudio.engine.callbacks import TrainingCallback, TrainingCallbackLocation
@@ -24,16 +25,21 @@ from rosplat_ns.training.evaluation import score_scenes
 from rosplat_ns.training.safeguard import Safeguard
 from rosplat_ns.training.step import SampleLoss, batch_losses
 from rosplat_ns.viewer_controls import PredictionControls
+from splat_core.cache import preload
 from splat_core.errors import UserError, exit_on_user_error
+from splat_core.host.forecast import announce
 from splat_core.host.pipeline import SplatPipeline, SplatPipelineConfig
 from splat_core.photometric.metrics import psnr
 from splat_core.photometric.perceptual import load_lpips
 
 GPU_WORKERS = 4
+MOST_REASONS_SHOWN = 20
 
 
 @dataclass
 class RoSplatPipelineConfig(SplatPipelineConfig):
+    has_network: ClassVar[bool] = True
+
     _target: type = field(default_factory=lambda: RoSplatPipeline)
     datamanager: RoSplatDataManagerConfig = field(default_factory=RoSplatDataManagerConfig)
     model: RoSplatModelConfig = field(default_factory=RoSplatModelConfig)
@@ -70,6 +76,7 @@ class RoSplatPipeline(SplatPipeline):
         super().__init__(config, device, **kwargs)
         self._scaler = grad_scaler or torch.amp.GradScaler(enabled=False)
         self._has_weights = self._scene_is_stale = False
+        self._skipped = Counter[str]()
         manager, inputs = self.datamanager, config.model.inputs
         sizing = Sizing(inputs, self.model.backbone.size_multiple)
         if manager.collection is not None:
@@ -99,8 +106,7 @@ class RoSplatPipeline(SplatPipeline):
         source: Source | None = self.datamanager.collection
         safeguard, workers = None, 0
         if source is None:
-            for index in range(len(scene.frames)):  # A damaged file is found now, not halfway through.
-                scene.pixels(index)
+            preload(scene.pixels, range(len(scene.frames)))  # A damaged file is found now, not halfway through.
             if self.config.keep_better and len(scene.frames) > 3:
                 safeguard = Safeguard(model, scene, resumed=steps.start > 0)
             source = OneScene(scene, safeguard.trained if safeguard else range(len(scene.frames)))
@@ -124,9 +130,14 @@ class RoSplatPipeline(SplatPipeline):
         with torch.autocast(self.device.type, enabled=False):  # Choosing views needs exact poses.
             drawn = itertools.islice(self._training.samples, self.config.datamanager.sampling.batch_size)
             samples = [sample.to(self.device) for sample in drawn]
+        for reason in (reason for sample in samples for reason in sample.skipped):
+            if reason not in self._skipped and len(self._skipped) < MOST_REASONS_SHOWN:
+                announce(f"Skipping a sample. {reason}")
+            self._skipped[reason] += 1
         losses = batch_losses(self._training.module, samples, self.model.training_background(), self._scaler)
         self._scene_is_stale = True
         metrics = {"psnr": -10 * losses.mse.detach().log10(), "input_views": len(samples[0].inputs.images)}
+        metrics["skipped_samples"] = self._skipped.total()
         return {}, {"render_loss": losses.render, "surface_loss": losses.surface}, metrics
 
     def get_training_callbacks(self, training_callback_attributes: Any) -> list[TrainingCallback]:
@@ -136,6 +147,8 @@ class RoSplatPipeline(SplatPipeline):
         training = self._training
         if step + 1 == training.total_steps and training.safeguard and comms.is_main_process():
             training.safeguard.keep_the_better()
+        if step + 1 == training.total_steps and self._skipped:
+            announce(f"{self._skipped.total()} unusable samples were skipped.")
 
     def refresh_scene(self) -> None:
         """Predict the stored scene if the weights have changed since it was made. Loading never makes it stale."""

@@ -50,23 +50,16 @@ class Predict:
         if self.device == "cuda" and not torch.cuda.is_available():
             raise UserError("--device is cuda, but PyTorch finds no CUDA device. Use --device cpu.")
         device = "cuda" if self.device != "cpu" and torch.cuda.is_available() else "cpu"
-        parser = replace(
-            default_parser(self.capture),
-            eval_mode="fraction",
-            train_split_fraction=1.0,
-            orientation_method="none",
-            center_method="none",
-            auto_scale_poses=False,
-        )
-        capture = load_capture(parser, exif=self.exif)
+        # The units stay, since backbone.scene-scale counts in them.
+        parser = replace(default_parser(self.capture), eval_mode="fraction", train_split_fraction=1.0)
+        capture = load_capture(replace(parser, orientation_method="none", auto_scale_poses=False), exif=self.exif)
+        for note in capture.notes:
+            print(note)
         backbone = self.backbone.build().to(device).eval()
         scene = scene_of(capture, Sizing(self.inputs, backbone.size_multiple), BudgetCache(CACHE_BYTES))
         inputs = scene.covering(self.inputs.views).to(device)
         gaussians = predict(backbone, inputs, self.normalization, self.backdrop).gaussians
-        if self.capture.is_dir() and not (self.capture / "transforms.json").exists():
-            # The COLMAP parser turns the world z-up even so.
-            turn = torch.cat([capture.parsed.dataparser_transform, torch.eye(4)[3:]])
-            gaussians = transform_gaussians(gaussians, turn.inverse())
+        gaussians = transform_gaussians(gaussians, capture.record.placement.way_back())
         try:
             write_ply(self.output, gaussians)
         except OSError as error:
@@ -77,4 +70,7 @@ class Predict:
 
 @exit_on_user_error()
 def main() -> None:
-    tyro.cli(Predict).run()
+    try:
+        tyro.cli(Predict).run()
+    except UserError as error:  # Messages name options as ns-train has them.
+        raise UserError(str(error).replace(" --pipeline.datamanager.exif ", " --exif ")) from error

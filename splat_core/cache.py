@@ -1,7 +1,13 @@
-"""Bounding what is held in memory."""
+"""Loading many items, with a bound on what is held in memory."""
 
-from collections.abc import Callable, Hashable, Sequence
+import itertools
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
+
+from tqdm import tqdm
 
 
 class _Sized(Protocol):
@@ -10,6 +16,9 @@ class _Sized(Protocol):
 
 
 Item = TypeVar("Item", bound=_Sized)
+Loaded = TypeVar("Loaded")
+_BUDGET_LOCK = threading.Lock()  # Not in the cache itself, which must pickle for worker processes.
+_MOST_THREADS = 8  # Each holds a decoded photo.
 
 
 class BudgetCache:
@@ -23,9 +32,10 @@ class BudgetCache:
         if key in self._items:
             return self._items[key]
         item = load()
-        if item.nbytes <= self.free_bytes:
-            self.free_bytes -= item.nbytes
-            self._items[key] = item
+        with _BUDGET_LOCK:
+            if key not in self._items and item.nbytes <= self.free_bytes:
+                self.free_bytes -= item.nbytes
+                self._items[key] = item
         return item
 
 
@@ -41,3 +51,18 @@ class LazySequence(Sequence[Any]):
     def __getitem__(self, index: Any) -> Any:
         chosen = self._indices[index]
         return [self._make(each) for each in chosen] if isinstance(chosen, range) else self._make(chosen)
+
+
+def load_all(load: Callable[[Any], Loaded], keys: Sequence[Any]) -> Iterator[Loaded]:
+    """In order, on several threads, with a progress bar if it takes a while."""
+    threads = min(_MOST_THREADS, os.cpu_count() or 1)
+    with ThreadPoolExecutor(threads) as pool:
+        batches = (keys[start : start + 2 * threads] for start in range(0, len(keys), 2 * threads))
+        loaded = itertools.chain.from_iterable(pool.map(load, batch) for batch in batches)
+        yield from tqdm(loaded, "Loading photos", len(keys), unit="photo", delay=1)
+
+
+def preload(load: Callable[[Any], object], keys: Sequence[Any]) -> None:
+    """For the sake of a cache or a check, keeping nothing."""
+    for _ in load_all(load, keys):
+        pass

@@ -25,10 +25,10 @@ _DEFAULT_BUDGETS = {"cuda": 5_000_000, "cpu": 100_000}
 class SplatsureDataManagerConfig(SplatDataManagerConfig):
     _target: type = field(default_factory=lambda: SplatsureDataManager)
     scale: int = 4
-    """How many times larger than the photos the scene is trained and rendered (paper: 4)."""
+    """How many times larger than the photos the scene is trained and rendered (paper: 4). 1 uses no SR."""
     max_target_side: int = 4096
-    """With no --downscale-factor, use the largest images_N whose target's longer side is within this many pixels, or
-    shrink the photos in memory."""
+    """With no --downscale-factor, the scale is lowered until the target's longer side is within this many pixels.
+    Only photos that are larger themselves are shrunk."""
 
 
 @dataclass
@@ -97,7 +97,10 @@ class SplatsurePipelineConfig(SplatPipelineConfig):
         super().resolve(device, world_size)
         if world_size > 1:
             raise UserError("splatsure trains on one device: leave --machine.num-devices and num-machines at 1.")
-        if not 2 <= self.datamanager.scale <= 8:
-            raise UserError(f"--pipeline.datamanager.scale must be 2 to 8, not {self.datamanager.scale}.")
+        scale, side = self.datamanager.scale, self.datamanager.max_target_side
+        require_options(
+            "--pipeline.datamanager",
+            [("scale", 1 <= scale <= 8, "1 to 8"), ("max-target-side", side >= 8, "at least 8")],
+        )
         self.upsampler = self.upsampler.resolved(device)
         self.model.max_gaussians = self.model.max_gaussians or _DEFAULT_BUDGETS[device.type]

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from splat_core.cache import LazySequence
+from splat_core.host.capture import Capture, load_capture
 from splat_core.host.datamanager import SplatDataManager
 from splatsure_ns.upsamplers.interface import Photo
 
@@ -17,13 +19,20 @@ if TYPE_CHECKING:
 class SplatsureDataManager(SplatDataManager):
     config: SplatsureDataManagerConfig
 
-    @property
-    def output_scale(self) -> int:
-        return self.config.scale
-
-    @property
-    def max_input_side(self) -> int:
-        return self.config.max_target_side // self.config.scale
+    def load_capture(self) -> Capture:
+        """With no --downscale-factor, real pixels come first, and the scale is as much as then fits."""
+        config, parser, limit = self.config, self.config.dataparser, self.config.max_target_side
+        record = self.stored_record(parser, limit // config.scale, config.scale)
+        capture = load_capture(parser, limit, config.exif, self.test_split, record, keep_pixels=True)
+        side, scale, notes = max(max(frame.size) for frame in capture.train), config.scale, capture.notes
+        fitting = max(limit // side, record.scale if record else 1)
+        if getattr(parser, "downscale_factor", None) is None and fitting < scale:
+            scale = fitting
+            notes += (
+                f"The scale is {scale}, not {config.scale}, so that the photos keep their pixels within "
+                f"--pipeline.datamanager.max-target-side {limit}. Raise that for a larger scene.",
+            )
+        return replace(capture, record=replace(capture.record, scale=scale), notes=notes)
 
     @cached_property
     def photos(self) -> Sequence[Photo]:

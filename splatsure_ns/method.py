@@ -2,6 +2,7 @@
 
 from nerfstudio.plugins.types import MethodSpecification
 
+from splat_core.host.command_line import refuse_a_wrong_config
 from splat_core.host.optimizers import DecayConfig, FusedAdamConfig
 from splat_core.host.trainer import SplatTrainerConfig
 from splatsure_ns.config import SplatsurePipelineConfig
@@ -10,6 +11,8 @@ from splatsure_ns.config import SplatsurePipelineConfig
 def _adam(lr: float, decay: DecayConfig | None = None) -> dict[str, object]:
     return {"optimizer": FusedAdamConfig(lr=lr, eps=1e-15), "scheduler": decay}
 
+
+refuse_a_wrong_config()
 
 splatsure = MethodSpecification(
     SplatTrainerConfig(

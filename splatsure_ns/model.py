@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from jaxtyping import Float
+from nerfstudio.cameras.cameras import Cameras
+from nerfstudio.data.scene_box import OrientedBox
 from nerfstudio.model_components.lib_bilagrid import BilateralGrid, total_variation_loss
 from torch import Tensor, nn
 
 from splat_core.capture.points import Points, seed_gaussians
 from splat_core.gaussians import Gaussians
-from splat_core.host.model import LazyOutputs, SplatModel, stored_form
+from splat_core.host.model import SplatModel, cropped, stored_form
 from splat_core.render import RenderOptions, render
 from splat_core.render.records import MAX_SH_DEGREE
 from splat_core.view import View
 from splatsure_ns.selective.fidelity import Fidelity, fidelity
-from splatsure_ns.selective.weight_map import weight_map
 from splatsure_ns.training.densification import Densifier
 from splatsure_ns.training.smoothing import pixel_sizes, smoothed
 
@@ -52,6 +53,8 @@ class SplatsureModel(SplatModel):
     config: SplatsureModelConfig
     stage_boundary: Tensor
     smoothing_variances: Tensor
+    weight_floor: Tensor
+    """One value once selective weight maps exist, and none before."""
 
     def populate_modules(self) -> None:
         super().populate_modules()
@@ -59,6 +62,7 @@ class SplatsureModel(SplatModel):
         self.densifier, self.scored = Densifier(), ScoredScene()
         self.register_buffer("stage_boundary", torch.tensor(-1))
         self.register_buffer("smoothing_variances", torch.empty(0, 1))
+        self.register_buffer("weight_floor", torch.empty(0))
         if self.config.use_bilateral_grid:
             self.bil_grids = BilateralGrid(self.num_train_data, *self.config.grid_shape)
 
@@ -129,9 +133,21 @@ class SplatsureModel(SplatModel):
             scene, fidelity(scene, views, config.ratio_threshold, config.ratio_softness, self.lr_render_options())
         )
 
-    def draw(self, gaussians: Gaussians, view: View) -> LazyOutputs:
-        """Until the LR stage ends there are no scores: fidelity is then 0, and the SR weight 1."""
-        outputs, (frozen, scores), options = super().draw(gaussians, view), self.scored.load(), self.lr_render_options()
-        outputs["fidelity"] = lambda: render(frozen, view, options).color[..., :1]
-        outputs["sr_weight"] = lambda: weight_map(frozen, scores, view, None, options)[..., None]
+    def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> Any:
+        """Also the scores and the SR weight, once they exist. A free camera is nobody's closest view."""
+        outputs = super().get_outputs_for_camera(camera, obb_box)
+        view, frozen, options, floor = (
+            self.view_of(camera),
+            self.scored.load()[0],
+            self.lr_render_options(),
+            self.weight_floor,
+        )
+
+        def fidelity_map() -> Float[Tensor, "height width 1"]:
+            return render(cropped(frozen, obb_box), view, options).color[..., :1]
+
+        if len(frozen):
+            outputs["fidelity"] = fidelity_map
+        if len(frozen) and len(floor):
+            outputs["sr_weight"] = lambda: floor + (1 - floor) * (1 - fidelity_map()).clamp(0, 1)
         return outputs

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import timeit
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,8 +12,10 @@ from gsplat.strategy import ops
 from nerfstudio.engine.callbacks import TrainingCallback, TrainingCallbackLocation
 from torch import Tensor
 
+from splat_core.host.forecast import in_words
 from splat_core.host.pipeline import SplatPipeline
 from splat_core.images.resampling import resize, size_of
+from splat_core.photometric import photometric_loss
 from splat_core.render import render
 from splatsure_ns.datamanager import SplatsureDataManager
 from splatsure_ns.model import SplatsureModel
@@ -21,7 +24,7 @@ from splatsure_ns.training.clearance import Clearance, keep_off_camera
 from splatsure_ns.training.dense_seeds import MAX_VIEWS, with_gaps_filled
 from splatsure_ns.training.schedule import RefinementSchedule
 from splatsure_ns.training.stages import Stage
-from splatsure_ns.training.supervision import SrSupervision
+from splatsure_ns.training.supervision import SrSupervision, least_weight
 from splatsure_ns.training.surface_prior import SurfacePrior
 from splatsure_ns.upsamplers import Upscaler, choose_upscaler
 
@@ -29,6 +32,8 @@ if TYPE_CHECKING:
     from splatsure_ns.config import SplatsurePipelineConfig
 
 _SETTLING_STEPS = 100  # Until then the seeds are too faint to have a surface.
+_WEIGHT_MAPS = "weight_maps"
+_GROWTH = 2.0  # How much slower the mean step is than the first ones, as Gaussians multiply and gain harmonics.
 
 
 class SplatsurePipeline(SplatPipeline):
@@ -44,7 +49,7 @@ class SplatsurePipeline(SplatPipeline):
             model.stage_boundary.fill_(max(first_step, round(model.recipe.lr_fraction * total_steps)))
         self._boundary, self._total_steps, self._run_dir = int(model.stage_boundary), total_steps, run_dir
         self._supervision: SrSupervision | None = None
-        self._uses_sr = model.recipe.sr_weighting != "none" and self._boundary < total_steps
+        self._uses_sr = model.recipe.sr_weighting != "none" and self._boundary < total_steps and data.output_scale > 1
         if self._uses_sr:
             print(f"Upsampler: {self.config.upsampler.name}, {data.output_scale}x, from step {self._boundary}.")
             self._upscaler().check()
@@ -55,6 +60,41 @@ class SplatsurePipeline(SplatPipeline):
             self._prior = SurfacePrior.for_capture(self._sparse[0], data.train_views)
         if first_step == 0:
             self._plant_seeds()
+
+    def load_pipeline(self, loaded_state: dict[str, Any], step: int) -> None:
+        if "_model.scored.scores" in loaded_state and "_model.weight_floor" not in loaded_state:
+            loaded_state = loaded_state | {"_model.weight_floor": self._floor_of_format_1(loaded_state)}
+        super().load_pipeline(loaded_state, step)
+
+    def _floor_of_format_1(self, state: dict[str, Tensor]) -> Tensor:
+        """It was not stored, but no weight map goes below it."""
+        if not len(state["_model.scored.scores"]) or self.model.recipe.sr_weighting != "selective":
+            return torch.empty(0)
+        floor = self.model.config.weight_floor
+        return torch.tensor([least_weight(self.datamanager.stored_run / _WEIGHT_MAPS) if floor is None else floor])
+
+    def time_left(self, steps_done: int, total_steps: int, step_seconds: float) -> str:
+        small_steps = max(0, min(self._boundary, total_steps) - steps_done)
+        large_seconds = step_seconds
+        if small_steps:
+            large_seconds += max(0.0, self._drawing_seconds(self.datamanager.output_scale) - self._drawing_seconds(1))
+        seconds = small_steps * step_seconds + (total_steps - steps_done - small_steps) * large_seconds
+        growth = _GROWTH if steps_done < total_steps / 2 else 1.0
+        return in_words(growth * seconds) + (", plus the upsampler's time" if self._uses_sr and small_steps else "")
+
+    def _drawing_seconds(self, scale: int) -> float:
+        """Of a render and a loss at this scale, there and back, on a copy of the scene."""
+        scene, view = (
+            self.model.scene(0).map(lambda part: part.detach().requires_grad_()),
+            self.datamanager.train_views[0],
+        )
+        view = view.resized(view.width * scale, view.height * scale)
+
+        def draw() -> None:
+            image = render(scene, view).color
+            torch.autograd.grad(photometric_loss(image, image.detach(), 0.2), scene.opacities)[0].sum().item()
+
+        return min(timeit.repeat(draw, number=1, repeat=2))
 
     def _upscaler(self) -> Upscaler:
         data = self.datamanager
@@ -97,7 +137,7 @@ class SplatsurePipeline(SplatPipeline):
         if step == self._boundary > 0 or (model.recipe.sr_weighting == "selective" and not len(model.scored.load()[0])):
             print("Scoring the Gaussians.")
             model.score([model.posed(view, index) for index, view in enumerate(data.train_views)])
-        self._supervision = SrSupervision(model, data, self._upscaler(), self._run_dir / "weight_maps")
+        self._supervision = SrSupervision(model, data, self._upscaler(), self._run_dir / _WEIGHT_MAPS)
         print(f"Training at {data.output_scale}x.")
 
     def _enter_hr_stage(self) -> None:
@@ -128,7 +168,7 @@ class SplatsurePipeline(SplatPipeline):
         background = model.training_background()
         image = model.exposed(rendering.over(background), index)
         small = resize(image, size_of(photo.rgb), model.recipe.shrink_filter)
-        photo_weight = 1 - config.sr_weight if stage.high_resolution else 1.0
+        photo_weight = 1 - config.sr_weight if scale > 1 else 1.0
         losses = {"lr_loss": photo_weight * masked_loss(small, photo, background, config.ssim_lambda)}
         if self._supervision is not None:
             target = self._supervision.target(index)

@@ -34,6 +34,7 @@ KNOW_THE_HOST = (
     *LAYERS[0],
     *LAYERS[4],
     "splat_core.host",
+    "splat_core.capture.colmap",
     "splatsure_ns.training.supervision",
     "rosplat_ns.training.evaluation",
     *(f"rosplat_ns.data.{name}" for name in ("captures", "chunks", "collection")),

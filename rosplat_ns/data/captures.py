@@ -6,7 +6,7 @@ from pathlib import Path
 from rosplat_ns.data.collection import Collection, Recent
 from rosplat_ns.data.sample import Sample
 from rosplat_ns.data.scene import ScenePhotos, Sizing
-from rosplat_ns.data.stream import OPEN_GROUPS, Request, UnsuitableSample
+from rosplat_ns.data.stream import OPEN_GROUPS, Request, UnsuitableSample, unsuitable_on_error
 from splat_core.cache import BudgetCache
 from splat_core.host.capture import Capture
 
@@ -40,9 +40,6 @@ class CaptureFolder(Collection):
         self._load, self._cache_bytes = load, cache_bytes // OPEN_GROUPS
         self._scenes = Recent(self._open, OPEN_GROUPS)
 
-    def shown_capture(self) -> Capture:
-        return self._load(Path(self.held_out[0]))
-
     def draw(self, name: str, request: Request) -> Sample:
         scene = self._scenes.get(name)
         if len(scene.frames) < 3:
@@ -50,10 +47,11 @@ class CaptureFolder(Collection):
         return scene.draw(request.inputs, request.targets, request.generator)
 
     def evaluation_samples(self, name: str) -> list[Sample]:
-        capture = self._load(Path(name))
-        scene = scene_of(capture, self.sizing, BudgetCache(self._cache_bytes))
-        targets = [(frame.view(), frame.read()) for frame in capture.held_out]
-        return [Sample(scene.nearest(view, self.sizing.inputs.views), [(view, pixels)]) for view, pixels in targets]
+        with unsuitable_on_error():
+            capture = self._load(Path(name))
+            scene = scene_of(capture, self.sizing, BudgetCache(self._cache_bytes))
+            targets = [(frame.view(), frame.read()) for frame in capture.held_out]
+            return [Sample(scene.nearest(view, self.sizing.inputs.views), [(view, pixels)]) for view, pixels in targets]
 
     def _open(self, name: str) -> ScenePhotos:
         return scene_of(self._load(Path(name)), self.sizing, BudgetCache(self._cache_bytes), with_held_out=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,9 @@ from splat_core.errors import UserError
 from splat_core.files.json_files import read_json_object
 from splat_core.files.torch_files import read_torch_file
 
+SHORTEST_FOCAL = 0.5 / math.tan(math.radians(100 / 2))  # The published protocols skip clips wider than 100 degrees.
+FARTHEST_CAMERA = 100
+"""From the middle of a clip, in units of the distance within which three quarters of its cameras stand."""
 CROP_ONLY_WITHIN = 1.1
 """Frames this close to the wanted size are cropped unscaled, as DepthSplat does with DL3DV's 270 x 480."""
 
@@ -36,7 +40,7 @@ class ChunkFrame(Frame):
         left, top = ((whole - kept) // 2 for whole, kept in zip(self.uncropped_size, self.size, strict=True))
         try:
             image = _open(self.encoded, self.path).convert("RGB").resize(self.uncropped_size, Image.Resampling.LANCZOS)
-        except OSError as error:
+        except (OSError, SyntaxError, ValueError) as error:
             raise _damaged(self.path) from error
         rgb = torch.from_numpy(np.array(image.crop((left, top, left + self.size[0], top + self.size[1]))))
         return Pixels(rgb.flip(1) if self.mirrored else rgb)
@@ -54,6 +58,24 @@ class Clip:
     def positions(self) -> Float[Tensor, "frames 3"]:
         rotations, offsets = self.cameras[:, 6:].unflatten(1, (3, 4)).split(3, dim=2)
         return -(rotations * offsets).sum(1)
+
+    def check_cameras(self) -> None:
+        """Whole data sets are posed unattended, and some clips come out wrong."""
+        if len(self.images) < 2:
+            raise UserError(f"{self.path} has fewer than 2 frames.")
+        lenses, rotations = self.cameras[:, :4], self.cameras[:, 6:].unflatten(1, (3, 4))[..., :3]
+        distances = (self.positions - self.positions.median(0).values).norm(dim=1)
+        faults = {
+            "that is not finite": not (self.cameras.isfinite().all() and distances.isfinite().all()),
+            "wider than 100 degrees": (lenses[:, :2] < SHORTEST_FOCAL).any(),
+            "whose centre is outside its image": ((lenses[:, 2:] - 0.5).abs() > 0.5).any(),
+            "whose pose is no rotation": not torch.allclose(rotations @ rotations.mT, torch.eye(3), atol=0.02),
+            "far from all the others": distances.max()
+            > FARTHEST_CAMERA * distances.quantile(0.75, interpolation="lower")
+            > 0,
+        }
+        if fault := next((fault for fault, found in faults.items() if found), None):
+            raise UserError(f"{self.path} has a camera {fault}.")
 
     def frames(self, indices: Iterable[int], crop: tuple[int, int] | None, mirrored: bool = False) -> list[Frame]:
         """`crop` is a height and a width. Mirroring flips the world's x axis along with the images."""
@@ -81,6 +103,7 @@ class Clip:
             pose,
             Lens(fx, fy, cx, cy, (0.0,) * 6, fisheye=False),
             (width, height),
+            name=f"{self.path.name}/{index}",
             encoded=self.images[index],
             uncropped_size=(whole_width, whole_height),
             mirrored=mirrored,

@@ -1,7 +1,6 @@
 """RealEstate10K or DL3DV chunks as a data set, sampled as DepthSplat samples them."""
 
 import itertools
-import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,18 +11,20 @@ from nerfstudio.data.dataparsers.base_dataparser import DataparserOutputs
 from torch import Tensor
 
 from rosplat_ns.data.captures import HOLD_OUT_EVERY
-from rosplat_ns.data.chunk_files import Clip, read_chunk, read_chunk_index, read_evaluation_index
+from rosplat_ns.data.chunk_files import ChunkFrame, Clip, read_chunk, read_chunk_index, read_evaluation_index
 from rosplat_ns.data.collection import Collection, Recent
 from rosplat_ns.data.options import ChunkConfig, SamplingConfig
 from rosplat_ns.data.sample import Sample
 from rosplat_ns.data.scene import ScenePhotos, read_at
-from rosplat_ns.data.stream import OPEN_GROUPS, Request, UnsuitableSample
-from splat_core.cache import BudgetCache
+from rosplat_ns.data.stream import ATTEMPTS, OPEN_GROUPS, Request, UnsuitableSample, unsuitable_on_error
+from splat_core.cache import BudgetCache, preload
+from splat_core.capture.placement import Placement
+from splat_core.capture.transforms_json import SPLITS
 from splat_core.errors import UserError
 from splat_core.host.capture import Capture
 from splat_core.host.dataset import cameras_of
+from splat_core.host.record import CaptureRecord
 
-SHORTEST_FOCAL = 0.5 / math.tan(math.radians(100 / 2))  # The published protocols skip clips wider than 100 degrees.
 SAMPLE_CACHE_BYTES = 2**28
 
 
@@ -74,10 +75,22 @@ class ChunkFolder(Collection):
         self._chunks = Recent(read_chunk, OPEN_GROUPS + 1)
 
     def shown_capture(self) -> Capture:
-        clip = self._clip(self._test, self.held_out[0]) if self.held_out else self._clip(self._train, self.groups[0][0])
+        """For the viewer, ns-render and ns-export: the first whole scene, and a held-out one if there is any."""
+        candidates = [(self._test, key) for key in self.held_out] + [(self._train, key) for key in self._train]
+        for chunks, key in candidates[:ATTEMPTS]:
+            try:
+                return self._capture_of(self._clip(chunks, key))
+            except UserError as error:
+                reason = error
+        raise UserError(f"None of the first scenes can be used. The last: {reason}")
+
+    def _capture_of(self, clip: Clip) -> Capture:
         frames = clip.frames(range(len(clip.images)), self.config.crop)
         if len(frames) < 3:
-            raise UserError(f"{clip.path}, the first scene, has fewer than 3 frames. Take it out of index.json.")
+            raise UserError(f"{clip.path} has fewer than 3 frames.")
+        if all(frame.camera_to_world[:, 3].equal(frames[0].camera_to_world[:, 3]) for frame in frames):
+            raise UserError(f"{clip.path} has no baseline.")
+        preload(ChunkFrame.read, frames)
         # Upright for the viewer, but still in the data set's units.
         poses = torch.stack([torch.cat([frame.camera_to_world, torch.eye(4)[3:]]) for frame in frames])
         poses, transform = auto_orient_and_center_poses(poses)
@@ -86,7 +99,13 @@ class ChunkFolder(Collection):
         parsed = DataparserOutputs(
             [frame.path for frame in train], cameras_of(train, 1), metadata={}, dataparser_transform=transform
         )
-        return Capture(train, frames[::HOLD_OUT_EVERY], None, parsed, 1)
+        held_out, rotation = frames[::HOLD_OUT_EVERY], transform[:, :3].double().numpy()
+        split = {
+            part: [frame.name for frame in each] for part, each in zip(SPLITS, (train, held_out, held_out), strict=True)
+        }
+        placement = Placement(rotation, -transform[:, 3].numpy() @ rotation, 1.0)
+        record = CaptureRecord(placement, split, {frame.name: frame.camera_to_world for frame in frames}, 1, None)
+        return Capture(train, held_out, None, parsed, record)
 
     def draw(self, name: str, request: Request) -> Sample:
         clip = self._clip(self._train, name)
@@ -107,17 +126,18 @@ class ChunkFolder(Collection):
             )
         return [self._sample(clip, inputs, targets)]
 
+    @unsuitable_on_error()
     def _clip(self, chunks: dict[str, Path], key: str) -> Clip:
         clips = self._chunks.get(chunks[key])
         if key not in clips:
             raise UserError(f"{chunks[key]} lacks the scene {key}, which index.json places there. Rebuild the index.")
+        clips[key].check_cameras()
         return clips[key]
 
+    @unsuitable_on_error()
     def _sample(
         self, clip: Clip, inputs: list[int], targets: list[int], mirrored: bool = False, shrink_targets: bool = False
     ) -> Sample:
-        if not clip.cameras.isfinite().all() or (clip.cameras[:, :2] < SHORTEST_FOCAL).any():
-            raise UnsuitableSample(f"{clip.path} has a camera that is not finite, or wider than 100 degrees.")
         shown, hidden = (clip.frames(indices, self.config.crop, mirrored) for indices in (inputs, targets))
         scene = ScenePhotos(shown, self.sizing, BudgetCache(SAMPLE_CACHE_BYTES), fixed_range=self.config.depth_range)
         size = scene.size if shrink_targets else shown[0].size

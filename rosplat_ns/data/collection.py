@@ -8,7 +8,6 @@ from typing import Any
 from rosplat_ns.data.sample import Sample
 from rosplat_ns.data.scene import Sizing
 from rosplat_ns.data.stream import Source
-from splat_core.host.capture import Capture
 
 
 class Recent:
@@ -23,13 +22,9 @@ class Recent:
 
 class Collection(Source):
     held_out: Sequence[str]
-    """The scenes that are never trained on, in the order in which they are quickest to read."""
+    """The scenes that are never trained on, in the order in which they are quickest to read. The first is shown."""
     sizing: Sizing
     """Set once the backbone is known, before any sample is read."""
-
-    @abstractmethod
-    def shown_capture(self) -> Capture:
-        """The scene for the viewer, ns-render and ns-export: a held-out one if there is any."""
 
     @abstractmethod
     def evaluation_samples(self, name: str) -> list[Sample]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -17,7 +17,9 @@ class Sample:
     targets: list[tuple[View, Pixels]]
     seed: int = 0
     """For the loss's own random choices, so that they do not depend on which process has the sample."""
+    skipped: tuple[str, ...] = ()
+    """Why those that were drawn before it could not be used."""
 
     def to(self, device: torch.device | str) -> Sample:
         targets = [(view.to(device), pixels.to(device)) for view, pixels in self.targets]
-        return Sample(self.inputs.to(device), targets, self.seed)
+        return replace(self, inputs=self.inputs.to(device), targets=targets)

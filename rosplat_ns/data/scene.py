@@ -14,7 +14,7 @@ from rosplat_ns.data.sample import Sample
 from rosplat_ns.inputs.depth_range import FEWEST_POINTS, depth_ranges, triangulate_points
 from rosplat_ns.inputs.images import pose_images, resize_masked, working_size
 from rosplat_ns.inputs.views import covering_views, draw_training_views, nearest_views
-from splat_core.cache import BudgetCache
+from splat_core.cache import BudgetCache, load_all
 from splat_core.capture.frame import Frame
 from splat_core.capture.pixels import Pixels
 from splat_core.errors import UserError
@@ -107,7 +107,7 @@ class ScenePhotos:
 
     def _posed(self, indices: Sequence[int], depth_range: Float[Tensor, "views 2"]) -> PosedImages:
         images, masks = [], []
-        for pixels in map(self.pixels, indices):
+        for pixels in load_all(self.pixels, list(indices)):
             image, mask = pixels.rgb, pixels.mask
             if pixels.alpha is not None and pixels.alpha.min() < 255:
                 # Photos come over black, but a Gaussian needs the surface's own colour.

@@ -1,8 +1,10 @@
 """The endless, repeatable sequence of training samples."""
 
+import os
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import torch
@@ -20,7 +22,7 @@ ATTEMPTS = 64
 
 
 class UnsuitableSample(UserError):
-    """Nothing is damaged, but another scene or other views must be drawn."""
+    """Another scene or other views must be taken."""
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,24 @@ class OneScene(Source):
         return self.scene.draw(request.inputs, request.targets, request.generator, self.among)
 
 
-def check_suitable(sample: Sample) -> Sample:
+@contextmanager
+def unsuitable_on_error() -> Iterator[None]:
     try:
-        check_inputs(sample.inputs)
+        yield
     except UserError as error:
         raise UnsuitableSample(str(error)) from error
+
+
+@unsuitable_on_error()
+def check_suitable(sample: Sample) -> Sample:
+    check_inputs(sample.inputs)
     return sample
+
+
+def _leave_process_group(_: int) -> None:
+    """A worker must outlive a Ctrl-C or a SIGTERM to the group, or the step that is to be saved could not finish."""
+    if hasattr(os, "setpgrp"):
+        os.setpgrp()
 
 
 class SampleStream(Dataset):
@@ -74,7 +88,14 @@ class SampleStream(Dataset):
         size = self.config.batch_size
         numbers = (step * self.per_step + rank * size + place for step in steps for place in range(size))
         return iter(
-            DataLoader(self, batch_size=None, sampler=numbers, num_workers=workers, generator=torch.Generator())
+            DataLoader(
+                self,
+                batch_size=None,
+                sampler=numbers,
+                num_workers=workers,
+                generator=torch.Generator(),
+                worker_init_fn=_leave_process_group,
+            )
         )
 
     def __getitem__(self, number: int) -> Sample:
@@ -84,14 +105,15 @@ class SampleStream(Dataset):
         inputs = random.Random(f"{self.seed} step {step}").randint(*self.config.views)
         request = Request(inputs, self.config.targets, self.config.views[1], step, torch.Generator().manual_seed(seed))
         names = self._names(epoch)
+        reasons: list[str] = []
         for attempt in range(ATTEMPTS):
             try:
-                return replace(
-                    check_suitable(self.source.draw(names[(place + attempt) % len(names)], request)), seed=seed
-                )
-            except UnsuitableSample as error:
-                reason = error
-        raise UserError(f"{ATTEMPTS} training samples in a row were unusable. The last: {reason}")
+                sample = check_suitable(self.source.draw(names[(place + attempt) % len(names)], request))
+            except UserError as error:  # One bad scene among thousands must not end a run, nor each resumed one.
+                reasons.append(str(error))
+            else:
+                return replace(sample, seed=seed, skipped=tuple(reasons))
+        raise UserError(f"{ATTEMPTS} training samples in a row were unusable. The last: {reasons[-1]}")
 
     def _names(self, epoch: int) -> list[str]:
         if self._order[0] != epoch:

@@ -28,8 +28,8 @@ class SampleLoss(nn.Module):
     def forward(self, sample: Sample, background: Float[Tensor, "3"]) -> Float[Tensor, "3"]:
         """The fields of `Losses`."""
         pixels = self.backbone(sample.inputs)
-        # On a CPU, torch's `grid_sample` crashes the process when it goes backward through NaN coordinates.
-        if pixels.depth.is_cpu and pixels.depth.isnan().any():
+        # Such pixels would drop out of the loss unnoticed, and a CPU's `grid_sample` crashes going backward on them.
+        if pixels.depth.isnan().any():
             raise UserError("Training diverged: the predicted depth is NaN. Lower --optimizers.backbone.optimizer.lr.")
         prediction = finish(sample.inputs, pixels, self.normalization, self.backbone.trained_overlap, self.backdrop)
         targets = [Target(view, truth.over(background), truth.mask) for view, truth in sample.targets]

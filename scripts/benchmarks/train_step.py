@@ -9,7 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import torch
 import tyro
 
 from scripts.benchmarks.commands import Finished, flags, run
@@ -21,11 +20,11 @@ def generated_capture(folder: Path, width: int, height: int, gaussians: int, vie
     """The sample scene, with as many points as asked for scattered on its surfaces."""
     write_sample_capture(folder, views, width, height)
     path = folder / json.loads((folder / "transforms.json").read_text())["ply_file_path"]
-    positions, colors = (values.numpy() for values in read_points(path))
+    positions, colors = read_points(path)
     random = np.random.default_rng(0)
     chosen = random.integers(len(positions), size=gaussians)
     positions = positions[chosen] + random.normal(scale=0.005 * positions.std(), size=(gaussians, 3))
-    write_points(path, (torch.from_numpy(positions), torch.from_numpy(colors[chosen])))
+    write_points(path, (positions, colors[chosen]))
     return folder
 
 

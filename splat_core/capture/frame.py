@@ -37,6 +37,8 @@ class Frame:
     exif: ExifRule = "auto"
     backdrop: tuple[float, ...] | None = None
     """A colour to put behind transparent pixels, if the data parser asks for one."""
+    name: str = ""
+    """Unique in its capture, and the same wherever the capture lies."""
 
     def view(self, scale: int = 1) -> View:
         """The undistorted camera, with `scale` times as many pixels a side as the input."""

@@ -16,27 +16,36 @@ from splat_core.gaussians import Gaussians, rgb_to_sh
 
 Points = tuple[Float[Tensor, "n 3"], UInt8[Tensor, "n 3"]]
 """Positions and colours."""
+FilePoints = tuple[Float[np.ndarray, "n 3"], UInt8[np.ndarray, "n 3"]]
+"""The same in a file's coordinates, which need double precision."""
 _NEIGHBOURS = 3
 _CHANNELS = ("red", "green", "blue")
 
 
-def read_points(path: Path) -> Points:
+def read_points(path: Path) -> FilePoints:
     try:
         vertices = PlyData.read(path)["vertex"].data
-        positions = np.stack([vertices[axis] for axis in "xyz"], axis=1).astype(np.float32)
+        positions = np.stack([vertices[axis] for axis in "xyz"], axis=1).astype(float)
     except (OSError, KeyError, ValueError, PlyParseError) as error:
         raise UserError(
             f'The sparse points in {path} cannot be read ({error}). Mend the file, or remove "ply_file_path" to '
             "start without points."
         ) from error
-    colors = np.full(positions.shape, 128.0)
-    if "red" in vertices.dtype.names:
-        colors = np.stack([vertices[channel] for channel in _CHANNELS], axis=1)
-        colors = colors * (255.0 if colors.dtype.kind == "f" and colors.max(initial=0) <= 1 else 1.0)
-    return torch.from_numpy(positions), torch.from_numpy(colors.round().clip(0, 255).astype(np.uint8))
+    for names in (_CHANNELS, [f"diffuse_{channel}" for channel in _CHANNELS], "rgb"):
+        if set(names) <= set(vertices.dtype.names):
+            return positions, _colors_as_bytes(np.stack([vertices[name] for name in names], axis=1))
+    return positions, np.full(positions.shape, 128, np.uint8)
 
 
-def write_points(path: Path, points: Points) -> None:
+def _colors_as_bytes(colors: np.ndarray) -> UInt8[np.ndarray, "n 3"]:
+    """A PLY file does not say what white is, and wide types often hold 8-bit values."""
+    colors, is_float = np.nan_to_num(colors), colors.dtype.kind == "f"
+    brightest = colors.max(initial=0)
+    white = 1 if is_float and brightest < 2 else 255 if brightest < 512 else 65535
+    return (colors * (255 / white)).round().clip(0, 255).astype(np.uint8)
+
+
+def write_points(path: Path, points: Points | FilePoints) -> None:
     fields = [(axis, "f4") for axis in "xyz"] + [(channel, "u1") for channel in _CHANNELS]
     vertices = unstructured_to_structured(np.hstack(points), np.dtype(fields))
     with atomic_write(path) as file:

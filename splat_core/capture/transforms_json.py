@@ -1,19 +1,149 @@
-"""Reading the camera files of nerfstudio and Blender captures as people save them."""
+"""Reading transforms.json and its relatives, as nerfstudio, instant-ngp and Blender's scripts write them."""
 
+import math
+from collections import ChainMap
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from splat_core.capture.image_files import ExifRule, ImageFinder, image_size
+from splat_core.capture.lens import DISTORTION_NAMES, Lens
+from splat_core.capture.listing import Listing, Poses, Shot, places_of
+from splat_core.capture.points import read_points
 from splat_core.errors import UserError
 from splat_core.files.json_files import read_json_object
 
-_REQUIRED = ("fl_x", "fl_y", "cx", "cy", "w", "h")
-_DISTORTION = ("k1", "k2", "k3", "k4", "p1", "p2")
+SPLITS = ("train", "val", "test")
+_LISTED_DISTORTION = ("k1", "k2", "k3", "k4", "p1", "p2")
+_MODEL_FLAGS = {
+    "is_fisheye": "OPENCV_FISHEYE",
+    "latlong": "LATLONG",
+    "equirectangular": "EQUIRECTANGULAR",
+    "ftheta_p1": "FTHETA",
+}
+"""How instant-ngp marks a camera model."""
 
 
-def _absolute(name: str, folder: Path) -> str:
-    return str(folder / name.strip().replace("\\", "/"))
+def read_transforms(
+    path: Path, exif: ExifRule, with_points: bool, skip_missing: bool = False, unstated_transform: Poses | None = None
+) -> Listing:
+    """The photos come in the order of their names."""
+    content, finder = read_json_object(path), ImageFinder()
+    shots = sorted(_shots(path, content, finder, exif, skip_missing), key=lambda shot: shot.path)
+    lists = {}
+    for split in SPLITS:
+        if (names := content.get(f"{split}_filenames")) is not None:
+            if not isinstance(names, list):
+                raise UserError(f'{path}: "{split}_filenames" must be a list of file paths.')
+            lists[split] = places_of([finder.find(_beside(path, name)) for name in names], shots, path)
+    applied = np.eye(4) if unstated_transform is None else unstated_transform
+    if "applied_transform" in content:
+        applied = _matrix(content["applied_transform"], f'{path}: "applied_transform"')
+    if content.get("orientation_override") not in (None, "pca", "up", "vertical", "none"):
+        raise UserError(f'{path}: "orientation_override" must be pca, up, vertical or none.')
+    points_name = content.get("ply_file_path") if with_points else None
+    return Listing(
+        path,
+        shots,
+        lists,
+        read_points(_beside(path, points_name)) if points_name else None,
+        applied,
+        _positive(content.get("applied_scale", 1), f'{path}: "applied_scale"'),
+        content.get("orientation_override"),
+    )
+
+
+def read_split_transforms(folder: Path, exif: ExifRule, with_points: bool) -> Listing:
+    """From transforms_train.json and, if they exist, the files for val and test."""
+    paths = {split: folder / f"transforms_{split}.json" for split in SPLITS}
+    listing, finder = read_transforms(paths["train"], exif, with_points), ImageFinder()
+    stated = {split: path for split, path in paths.items() if path.exists()}
+    if len(stated) == 1:
+        return listing
+    shots: list[Shot] = []
+    lists = {}
+    for split, path in stated.items():
+        more = _shots(path, read_json_object(path), finder, exif, skip_missing=False)
+        lists[split] = list(range(len(shots), len(shots) + len(more)))
+        shots += more
+    return replace(listing, shots=shots, lists=lists)
+
+
+def _shots(path: Path, content: dict[str, Any], finder: ImageFinder, exif: ExifRule, skip_missing: bool) -> list[Shot]:
+    frames = content.get("frames")
+    if not isinstance(frames, list) or not frames:
+        raise UserError(f'{path} has no list of "frames".')
+    shots, shared = [], _spelled_out(content, str(path))
+    for number, frame in enumerate(frames):
+        if not isinstance(frame, dict) or not isinstance(frame.get("file_path"), str):
+            raise UserError(f'{path}: frame {number} has no "file_path".')
+        photo = finder.find(_beside(path, frame["file_path"]))
+        if photo.exists() or not skip_missing:
+            shots.append(_shot(path, photo, ChainMap(_spelled_out(frame, str(path)), shared), exif))
+    if not shots:
+        raise UserError(f"{path}: none of its photos exists, such as {photo}.")
+    if len(shots) < len(frames):
+        print(f"{len(frames) - len(shots)} of the {len(frames)} photos in {path} do not exist, and are left out.")
+    if unmasked := any(shot.mask_path for shot in shots) and [shot for shot in shots if not shot.mask_path]:
+        raise UserError(f'{path}: {unmasked[0].path.name} has no "mask_path", though other frames do.')
+    return shots
+
+
+def _spelled_out(entries: dict[str, Any], source: str) -> dict[str, Any]:
+    """With one spelling for each thing, so that a frame's own values hide the shared ones."""
+    entries = {key: value for key, value in entries.items() if value is not None}
+    if "distortion_params" in entries and "624" not in str(entries.get("camera_model")):
+        listed = _numbers(entries["distortion_params"], [(6,)], f'{source}: "distortion_params"')
+        entries |= dict(zip(_LISTED_DISTORTION, listed, strict=True))
+    for flag, model in _MODEL_FLAGS.items():
+        if _is_set(entries.get(flag)):
+            entries["camera_model"] = model
+    return entries
+
+
+def _is_set(flag: Any) -> bool:
+    return str(flag).strip().lower() not in ("none", "false", "0", "0.0", "")
+
+
+def _shot(path: Path, photo: Path, entries: ChainMap[str, Any], exif: ExifRule) -> Shot:
+    def named(key: str) -> str:
+        return f'{path}: "{key}" of {photo.name}'
+
+    pose = _matrix(entries.get("transform_matrix"), named("transform_matrix"))
+    if not np.allclose(pose[:3, :3].T @ pose[:3, :3], np.eye(3), atol=0.02):
+        raise UserError(f"{named('transform_matrix')} must be a rotation and a translation, but it scales or shears.")
+    if "w" in entries and "h" in entries:
+        width, height = (max(1, round(_positive(entries[key], named(key)))) for key in "wh")
+    else:
+        width, height = image_size(photo, None, exif)
+    fx = _focal_length(entries, "x", width, named)
+    if fx is None:
+        raise UserError(f'{named("fl_x")} must be a finite number, unless "camera_angle_x" is given.')
+    values = {"fx": fx, "fy": _focal_length(entries, "y", height, named) or fx, "cx": width / 2, "cy": height / 2}
+    stated = (key for key in ("cx", "cy", *DISTORTION_NAMES) if key in entries)
+    values |= {key: _numbers(entries[key], [()], named(key)).item() for key in stated}
+    lens = Lens.of(str(entries.get("camera_model", "OPENCV")).strip().upper(), values, (width, height), path)
+    mask = _beside(path, entries["mask_path"]) if entries.get("mask_path") else None
+    return Shot(photo, mask, pose, lens, (width, height))
+
+
+def _focal_length(entries: ChainMap[str, Any], axis: str, side: int, named: Callable[[str], str]) -> float | None:
+    for level in entries.maps:
+        if (key := f"fl_{axis}") in level:
+            return _positive(level[key], named(key))
+        for key, half_turn in {f"{axis}_fov": 180, f"camera_angle_{axis}": math.pi}.items():
+            if key in level:
+                if (angle := _positive(level[key], named(key))) >= half_turn:
+                    raise UserError(f"{named(key)} must be under {half_turn:.5g}, a half turn, not {angle:g}.")
+                return side / 2 / math.tan(angle / half_turn * math.pi / 2)
+    return None
+
+
+def _beside(path: Path, name: Any) -> Path:
+    return path.parent / str(name).strip().replace("\\", "/")
 
 
 def _numbers(value: Any, shapes: list[tuple[int, ...]], what: str) -> np.ndarray:
@@ -27,44 +157,14 @@ def _numbers(value: Any, shapes: list[tuple[int, ...]], what: str) -> np.ndarray
     return numbers
 
 
-def read_frames(path: Path) -> dict[str, Any]:
-    """The file's content, with checked 4x4 poses and absolute paths."""
-    content = read_json_object(path)
-    frames = content.get("frames")
-    if not isinstance(frames, list) or not frames:
-        raise UserError(f'{path} has no list of "frames".')
-    for number, frame in enumerate(frames):
-        if not isinstance(frame, dict) or not isinstance(frame.get("file_path"), str):
-            raise UserError(f'{path}: frame {number} has no "file_path".')
-        what = f'{path}: "transform_matrix" of {frame["file_path"]}'
-        pose = _numbers(frame.get("transform_matrix"), [(4, 4), (3, 4)], what)[:3]
-        if not np.allclose(pose[:, :3].T @ pose[:, :3], np.eye(3), atol=0.02):
-            raise UserError(f"{what} must be a rotation and a translation, but it scales or shears.")
-        frame["transform_matrix"] = [*pose.tolist(), [0, 0, 0, 1]]
-        frame.pop("depth_file_path", None)
-        for key in ("file_path", "mask_path"):
-            if name := frame.pop(key, None):
-                frame[key] = _absolute(name, path.parent)
-    return content
+def _positive(value: Any, what: str) -> float:
+    if (number := _numbers(value, [()], what).item()) <= 0:
+        raise UserError(f"{what} must be positive, not {number}.")
+    return number
 
 
-def read_nerfstudio(path: Path) -> dict[str, Any]:
-    """As `read_frames`, with all intrinsics in the frames: the host lets shared values override a frame's own."""
-    content = read_frames(path)
-    shared = {key: content.pop(key) for key in (*_REQUIRED, *_DISTORTION, "distortion_params") if key in content}
-    masked = any("mask_path" in frame for frame in content["frames"])
-    for frame in content["frames"]:
-        frame.update({key: value for key, value in shared.items() if frame.get(key) is None})
-        for key in (*_REQUIRED, *(key for key in _DISTORTION if key in frame)):
-            what = f'{path}: "{key}" of {Path(frame["file_path"]).name}'
-            frame[key] = _numbers(frame.get(key), [()], what).item()
-            if key in ("fl_x", "fl_y", "w", "h") and frame[key] <= 0:
-                raise UserError(f"{what} must be positive, not {frame[key]}.")
-        if masked and "mask_path" not in frame:
-            raise UserError(f'{path}: {Path(frame["file_path"]).name} has no "mask_path", though other frames do.')
-    for split in ("train", "val", "test"):
-        if f"{split}_filenames" in content:
-            content[f"{split}_filenames"] = [_absolute(name, path.parent) for name in content[f"{split}_filenames"]]
-    if name := content.pop("ply_file_path", None):
-        content["ply_file_path"] = _absolute(name, path.parent)
-    return content
+def _matrix(value: Any, what: str) -> Poses:
+    rows = _numbers(value, [(4, 4), (3, 4)], what)
+    if np.abs(rows[3:, :3]).max(initial=0) > 1e-4:
+        raise UserError(f"{what} must have its translation in the last column, not the last row. Transpose it.")
+    return np.vstack([rows[:3], [0, 0, 0, 1]])

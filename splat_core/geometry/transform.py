@@ -9,15 +9,18 @@ from splat_core.gaussians import Gaussians
 
 
 def transform_gaussians(gaussians: Gaussians, similarity: Float[Tensor, "4 4"]) -> Gaussians:
-    """The same scene in another frame. `similarity` maps points, and holds a rotation times a positive scale."""
-    linear, translation = similarity[:3, :3].to(gaussians.means), similarity[:3, 3].to(gaussians.means)
+    """The same scene in another frame. `similarity` maps points, and holds a rotation times a positive scale.
+
+    The centres come out in its precision.
+    """
+    linear, translation = similarity[:3, :3].to(gaussians.means.device), similarity[:3, 3].to(gaussians.means.device)
     scale = linear[0].norm()
-    rotation = linear / scale
+    rotation = (linear / scale).to(gaussians.quats)
     colors = gaussians.colors
     if gaussians.sh_degree:
         colors = sh_rotation(rotation, gaussians.sh_degree) @ colors
     return Gaussians(
-        means=gaussians.means @ linear.T + translation,
+        means=gaussians.means.to(linear) @ linear.T + translation,
         quats=rotate_quats(gaussians.quats, rotation),
         scales=gaussians.scales * scale,
         opacities=gaussians.opacities,

@@ -7,6 +7,9 @@ import torch
 
 from splat_core.errors import UserError
 from splat_core.files.atomic import atomic_write
+from splat_core.files.torch_files import read_torch_file
+
+FORMAT_VERSION = 2
 
 
 def checkpoint_path(folder: Path, step: int) -> Path:
@@ -15,7 +18,21 @@ def checkpoint_path(folder: Path, step: int) -> Path:
 
 def all_checkpoints(folder: Path) -> list[Path]:
     """Oldest first."""
-    return sorted(folder.glob("step-*.ckpt"))
+    return sorted(folder.glob("step-" + "[0-9]" * 9 + ".ckpt"))
+
+
+def step_of(path: Path) -> int:
+    return int(path.stem.removeprefix("step-"))
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """Mapped, so that a look at one entry is quick."""
+    state = read_torch_file(path, "Name an earlier checkpoint, or train again.", mmap=True)
+    if not isinstance(state, dict) or not {"pipeline", "steps_done"} <= state.keys():
+        raise UserError(f"{path} is not a checkpoint of splatsure or rosplat.")
+    if (version := int(state["pipeline"].get("_model.format_version", 0))) > FORMAT_VERSION:
+        raise UserError(f"{path} has format {version}, from a newer release. Upgrade hires-splat.")
+    return state
 
 
 def write_checkpoint(path: Path, state: dict[str, Any]) -> None:

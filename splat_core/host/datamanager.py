@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -15,15 +16,17 @@ from nerfstudio.cameras.cameras import Cameras
 from nerfstudio.configs.dataparser_configs import AnnotatedDataParserUnion
 from nerfstudio.data.datamanagers.base_datamanager import DataManager
 from nerfstudio.data.datamanagers.full_images_datamanager import FullImageDatamanager, FullImageDatamanagerConfig
-from nerfstudio.utils.rich_utils import CONSOLE
 
-from splat_core.cache import BudgetCache
+from splat_core.cache import BudgetCache, preload
 from splat_core.capture.image_files import ExifRule
 from splat_core.capture.pixels import Pixels
-from splat_core.errors import UserError
-from splat_core.host.capture import Capture, default_parser, load_capture
+from splat_core.errors import UserError, exit_on_user_error
+from splat_core.host.capture import MAX_SIDE, Capture, default_parser, load_capture
+from splat_core.host.checkpoints import all_checkpoints, read_checkpoint
 from splat_core.host.dataset import FrameDataset, cameras_of, read_best
+from splat_core.host.format_1 import migrated_record
 from splat_core.host.options import refuse
+from splat_core.host.record import CaptureRecord, thumbnails_of
 from splat_core.view import View
 
 
@@ -40,6 +43,8 @@ class SplatDataManagerConfig(FullImageDatamanagerConfig):
     """Refuse a capture with more photos."""
     max_megapixels: float = 40.0
     """Refuse to work on larger images (8K video has 33)."""
+    tied_to: tyro.conf.Suppress[Path | None] = None
+    """The checkpoint, or folder of them, whose frame and split to keep."""
     # The host's cache settings, which `cache_gigabytes` replaces.
     cache_images: tyro.conf.Suppress[Literal["cpu", "gpu"]] = "gpu"
     cache_images_type: tyro.conf.Suppress[Literal["uint8", "float32"]] = "uint8"
@@ -52,6 +57,7 @@ class SplatDataManager(FullImageDatamanager):
     train_dataset: FrameDataset
     eval_dataset: FrameDataset
 
+    @exit_on_user_error()
     def __init__(
         self,
         config: SplatDataManagerConfig,
@@ -68,12 +74,14 @@ class SplatDataManager(FullImageDatamanager):
         self.test_split = "val" if test_mode == "val" else "test"
         config.data = config.dataparser.data = Path(config.data or config.dataparser.data)
         self.capture = self.load_capture()
+        self._announce()
         train, held_out, parsed = self.capture.train, self.capture.held_out, self.capture.parsed
         self._check_limits()
         self.train_dataparser_outputs = parsed
         self.train_dataset = FrameDataset(train, [], parsed, self.output_scale)
         self.eval_dataset = FrameDataset(held_out, train, parsed, self.output_scale)
         self.cache = BudgetCache(int(config.cache_gigabytes * 1e9))
+        self._thumbnails = self.capture.record.thumbnails
         self._order: Iterator[int] | None = None
         self._eval_order = itertools.cycle(range(len(held_out)))
         DataManager.__init__(self)
@@ -81,24 +89,59 @@ class SplatDataManager(FullImageDatamanager):
     @property
     def output_scale(self) -> int:
         """How many times larger than the inputs renders and evaluations are."""
-        return 1
-
-    @property
-    def max_input_side(self) -> int:
-        """With no --downscale-factor, larger photos are replaced by smaller ones."""
-        return 1600
+        return self.capture.record.scale
 
     def load_capture(self) -> Capture:
-        parser = self.config.dataparser
-        capture = load_capture(parser, self.max_input_side, self.config.exif, self.test_split)
-        first = capture.train[0]
-        source = f"{first.path.parent}{', resized in memory' * (capture.factor != 1 and first.path == first.original)}"
-        CONSOLE.print(
+        return self.load_with(self.config.dataparser)
+
+    def load_with(self, parser: Any) -> Capture:
+        return load_capture(parser, MAX_SIDE, self.config.exif, self.test_split, self.stored_record(parser))
+
+    def stored_record(self, parser: Any, max_side: int = MAX_SIDE, scale: int = 1) -> CaptureRecord | None:
+        """That of the run being opened or resumed. Format 1 stored no sizes: the other arguments say what they were."""
+        if self.config.tied_to is None:
+            return None
+        if state := self.stored_state():
+            return CaptureRecord.of_state(state)
+        return replace(migrated_record(self.stored_run, parser, max_side, self.config.exif), scale=scale)
+
+    def stored_state(self) -> dict[str, Any] | None:
+        if (path := self.config.tied_to) is None:
+            return None
+        return copy.deepcopy(read_checkpoint(all_checkpoints(path)[-1] if path.is_dir() else path).get("capture"))
+
+    @property
+    def stored_run(self) -> Path:
+        """The folder of the run being opened or resumed."""
+        path = self.config.tied_to or Path()
+        return path.parent if path.is_dir() else path.parent.parent
+
+    def record(self) -> CaptureRecord:
+        """For a checkpoint."""
+        return replace(self.capture.record, thumbnails=self._thumbnails)
+
+    def check_photos(self) -> None:
+        self.capture.record.check_photos(self.capture.train, self.config.dataparser.data)
+
+    def check_resumable(self) -> None:
+        """Before training. The order of the steps, and whatever was learned for each photo, count on all of them."""
+        if missing := set(self.capture.record.split["train"]) - {frame.name for frame in self.capture.train}:
+            raise UserError(
+                f"{self.config.data} lacks {len(missing)} of this run's training photos, such as {min(missing)}. Put "
+                "them back to train on, or start a new run without --load-dir."
+            )
+        self.check_photos()
+        self._thumbnails = self.capture.record.thumbnails or thumbnails_of(self.capture.train)
+
+    def _announce(self) -> None:
+        capture, first = self.capture, self.capture.train[0]
+        is_resized = capture.record.factor != 1 and first.path == first.original
+        print(
             f"{len(capture.train)} training and {len(capture.held_out)} held-out photos at "
-            f"{first.size[0]}x{first.size[1]} from {source}.",
-            markup=False,
+            f"{first.size[0]}x{first.size[1]} from {first.path.parent}{', resized in memory' * is_resized}.",
+            *capture.notes,
+            sep="\n",
         )
-        return capture
 
     def _check_limits(self) -> None:
         frames = self.capture.train + self.capture.held_out
@@ -127,10 +170,8 @@ class SplatDataManager(FullImageDatamanager):
 
     def read_every_photo(self) -> None:
         """Fills the cache, and finds a damaged file now and not halfway through training."""
-        for index in range(len(self.capture.train)):
-            self.train_pixels(index)
-        for index in range(len(self.capture.held_out)):
-            self.eval_item(index)
+        preload(self.train_pixels, range(len(self.capture.train)))
+        preload(self.eval_item, range(len(self.capture.held_out)))
 
     def next_index(self, step: int) -> int:
         """Called once a step. A resumed run goes on in the order that the unbroken one would have had."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import UserDict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,6 +21,7 @@ from torch import Tensor, nn
 from splat_core.capture.pixels import Pixels
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.gaussians import SH_C0, Gaussians
+from splat_core.host.checkpoints import FORMAT_VERSION
 from splat_core.host.options import refuse
 from splat_core.photometric.metrics import psnr, ssim
 from splat_core.photometric.perceptual import MIN_SIDE, load_lpips, lpips_distance
@@ -28,7 +29,6 @@ from splat_core.render import RenderOptions, render
 from splat_core.render.records import MAX_SH_DEGREE
 from splat_core.view import View
 
-FORMAT_VERSION = 1
 _VIEWER_BACKGROUND = (0.1490, 0.1647, 0.2157)
 
 
@@ -54,6 +54,14 @@ class LazyOutputs(UserDict):
             with torch.no_grad():
                 self.data[name] = self.data[name]()
         return self.data[name]
+
+    def __iter__(self) -> Iterator[str]:
+        """The viewer adds a depth buffer of another size, and its Split Screen would take that for a picture."""
+        return (name for name in self.data if name != "gl_z_buf_depth")
+
+
+def cropped(gaussians: Gaussians, box: OrientedBox | None) -> Gaussians:
+    return gaussians if box is None else gaussians[box.within(gaussians.means)]
 
 
 def stored_form(gaussians: Gaussians) -> dict[str, Tensor]:
@@ -112,8 +120,7 @@ class SplatModel(SplatfactoModel):
 
     def load_state_dict(self, state: Mapping[str, Tensor], **kwargs: Any) -> None:  # type: ignore[override]
         """Strict. Gaussians and buffers take their length from the checkpoint."""
-        if (version := int(state.get("format_version", 0))) > FORMAT_VERSION:
-            raise UserError(f"The checkpoint has format {version}, from a newer release. Upgrade hires-splat.")
+        state = {**state, "format_version": torch.tensor(FORMAT_VERSION)}
         own, buffers = self.state_dict(keep_vars=True), dict(self.named_buffers())
         if differing := sorted(own.keys() ^ state.keys()):
             raise UserError(
@@ -187,8 +194,7 @@ class SplatModel(SplatfactoModel):
     @exit_on_user_error()
     @torch.no_grad()
     def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> Any:
-        view, scene = self.view_of(camera), self.scene()
-        return self.draw(scene if obb_box is None else scene[obb_box.within(scene.means)], view)
+        return self.draw(cropped(self.scene(), obb_box), self.view_of(camera))
 
     def get_rgba_image(
         self, outputs: Mapping[str, Tensor], output_name: str = "rgb"

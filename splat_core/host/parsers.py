@@ -1,134 +1,183 @@
-"""Recognizing a capture's format, and running nerfstudio's parser on it without prompts or writes."""
+"""Honouring nerfstudio's data parser options: the format, the split and the frame.
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import fields, replace
+Its parsers for the common formats round poses to single precision, misread lenses, and prompt, so we read those
+formats ourselves. Any other parser runs as it is.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import torch
-from nerfstudio.cameras.cameras import CAMERA_MODEL_TO_TYPE
+from nerfstudio.cameras.camera_utils import auto_orient_and_center_poses
+from nerfstudio.cameras.cameras import CameraType
 from nerfstudio.data.dataparsers.base_dataparser import DataparserOutputs
 from nerfstudio.data.dataparsers.blender_dataparser import BlenderDataParserConfig
-from nerfstudio.data.dataparsers.colmap_dataparser import ColmapDataParser, ColmapDataParserConfig
-from nerfstudio.data.dataparsers.nerfstudio_dataparser import Nerfstudio, NerfstudioDataParserConfig
-from nerfstudio.process_data.colmap_utils import create_ply_from_colmap
-from torch import Tensor
+from nerfstudio.data.dataparsers.colmap_dataparser import ColmapDataParserConfig
+from nerfstudio.data.dataparsers.instant_ngp_dataparser import InstantNGPDataParserConfig
+from nerfstudio.data.dataparsers.nerfstudio_dataparser import NerfstudioDataParserConfig
+from nerfstudio.data.utils import dataparsers_utils as host_splits
 
+from splat_core.capture import colmap
+from splat_core.capture.image_files import ExifRule
+from splat_core.capture.lens import Lens
+from splat_core.capture.listing import Listing, Shot
+from splat_core.capture.placement import Placement
 from splat_core.capture.points import read_points
-from splat_core.capture.transforms_json import read_frames, read_nerfstudio
+from splat_core.capture.transforms_json import SPLITS, read_split_transforms, read_transforms
 from splat_core.errors import UserError
+from splat_core.host.command_line import given
 
-_COLMAP_FOLDERS = ("colmap/sparse/0", "sparse/0", "sparse")
-_OLD_COLMAP_TRANSFORM = [[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0]]  # Implied where transforms.json states none.
-
-
-class _NerfstudioParser(Nerfstudio):
-    def _load_3D_points(self, ply_file_path: Path, transform_matrix: Tensor, scale_factor: float) -> dict[str, Tensor]:
-        """The host's reader takes seconds to import, and passes over a missing file."""
-        positions, colors = read_points(ply_file_path)
-        positions = (positions @ transform_matrix[:, :3].T + transform_matrix[:, 3]) * scale_factor
-        return {"points3D_xyz": positions, "points3D_rgb": colors}
+_OURS = (NerfstudioDataParserConfig, ColmapDataParserConfig, BlenderDataParserConfig, InstantNGPDataParserConfig)
+_OLD_COLMAP_TRANSFORM = np.array([[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1.0]])
+"""Implied where transforms.json states none."""
+_COLMAP_UPRIGHT = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0.0]])
+_MAKE_ONE = "Make a capture from photos or a video with ns-process-data."
 
 
-class _ColmapParser(ColmapDataParser):
-    def _load_3D_points(self, colmap_path: Path, transform_matrix: Tensor, scale_factor: float) -> dict[str, Tensor]:
-        """The host's reader fails on a model of known poses with no points."""
-        return super()._load_3D_points(colmap_path, transform_matrix, scale_factor) if _has_points(colmap_path) else {}
+def root_of(parser: Any) -> Path:
+    return (parser.data.parent if parser.data.is_file() else parser.data).absolute()
 
 
-def _has_points(model: Path) -> bool:
-    binary, text = model / "points3D.bin", model / "points3D.txt"
-    if binary.exists():
-        return binary.stat().st_size > 8  # The count alone.
-    return text.exists() and any(line.strip()[:1].isdigit() for line in text.read_text().splitlines())
-
-
-def _colmap_folder(data: Path) -> Path | None:
-    return next((Path(name) for name in _COLMAP_FOLDERS if any((data / name).glob("cameras.*"))), None)
-
-
-def _recognized(config: Any) -> Any:
-    """The default parser stands for whichever format the folder holds."""
-    data = config.data
+def read_listing(parser: Any, exif: ExifRule, model: Path | None = None, by_name: bool = True) -> Listing:
+    """The default parser stands for whichever format the folder holds. `model` settles a choice of COLMAP models."""
+    data, root, kind = parser.data.absolute(), root_of(parser), type(parser)
     if not data.exists():
-        raise UserError(f"The capture {data} does not exist. Give its folder with --data.")
-    if type(config) is ColmapDataParserConfig and not (data / config.colmap_path).exists():
-        return replace(config, colmap_path=_colmap_folder(data) or config.colmap_path)
-    if type(config) is not NerfstudioDataParserConfig or data.is_file() or (data / "transforms.json").exists():
-        return config
-    if colmap_path := _colmap_folder(data):
-        shared = {field.name for field in fields(config)} & {field.name for field in fields(ColmapDataParserConfig)}
-        options = {name: getattr(config, name) for name in shared - {"_target"}}
-        masks = Path("masks") if (data / "masks").is_dir() else None
-        return ColmapDataParserConfig(**options, colmap_path=colmap_path, masks_path=masks)
-    if (data / "transforms_train.json").exists():
-        return BlenderDataParserConfig(data=data, scale_factor=config.scale_factor, alpha_color=None)
+        raise UserError(f"The capture {data} does not exist. If a run's capture has moved, set data in its config.yml.")
+    if kind not in _OURS:
+        return _host_listing(parser)
+    if data.is_file() and data.suffix.lower() != ".json":
+        raise UserError(f"{data} is not a capture, which is a folder of photos with their camera poses. {_MAKE_ONE}")
+    with_points, path = getattr(parser, "load_3D_points", True), data if data.is_file() else data / "transforms.json"
+    if kind is InstantNGPDataParserConfig and path.exists():
+        return read_transforms(path, exif, with_points, skip_missing=True)
+    if kind is NerfstudioDataParserConfig and path.exists():
+        return _nerfstudio_listing(path, exif, with_points)
+    if kind is ColmapDataParserConfig:
+        is_chosen = parser.colmap_path != ColmapDataParserConfig.colmap_path or given("--colmap-path")
+        model = model or (None if is_chosen else colmap.largest_model(root)) or root / parser.colmap_path
+        masks = parser.masks_path and root / parser.masks_path
+        return colmap.read_colmap(root, model, root / parser.images_path, masks, with_points, by_name)
+    if kind is NerfstudioDataParserConfig and (model := model or colmap.largest_model(root)):
+        masks = root / "masks" if (root / "masks").is_dir() else None
+        return colmap.read_colmap(root, model, root / "images", masks, with_points, by_name)
+    if (root / "transforms_train.json").exists():
+        listing, points = read_split_transforms(root, exif, with_points), getattr(parser, "ply_path", None)
+        return replace(listing, points=read_points(root / points)) if points else listing
     raise UserError(
-        f"{data} holds no transforms.json, COLMAP model ({', '.join(_COLMAP_FOLDERS)}) or transforms_train.json. "
-        "Make one from photos with ns-process-data."
+        f"{data} holds no transforms.json, COLMAP model (in sparse or colmap/sparse) or transforms_train.json. "
+        + _MAKE_ONE
     )
 
 
-def _clean_nerfstudio(config: NerfstudioDataParserConfig, scratch: Path) -> NerfstudioDataParserConfig:
-    path = config.data if config.data.is_file() else config.data / "transforms.json"
-    content = read_nerfstudio(path)
-    if content.get("camera_model", "PINHOLE") not in CAMERA_MODEL_TO_TYPE:
-        raise UserError(f"{path}: the camera model {content['camera_model']} is not supported.")
-    model = path.parent / _COLMAP_FOLDERS[0]
-    if model.exists():
-        applied = torch.tensor(content.setdefault("applied_transform", _OLD_COLMAP_TRANSFORM)).float()
-        if config.load_3D_points and "ply_file_path" not in content and _has_points(model):
-            content["ply_file_path"] = "points.ply"
-            create_ply_from_colmap("points.ply", model, scratch, applied[:3])
-    (scratch / "transforms.json").write_text(json.dumps(content))
-    return replace(
-        config,
-        _target=_NerfstudioParser,
-        data=scratch,
-        load_3D_points=config.load_3D_points and "ply_file_path" in content,
+def _nerfstudio_listing(path: Path, exif: ExifRule, with_points: bool) -> Listing:
+    """Older captures keep their points only in the COLMAP model that they were made from."""
+    model = path.parent / colmap.USUAL_PLACES[0]
+    listing = read_transforms(
+        path, exif, with_points, unstated_transform=_OLD_COLMAP_TRANSFORM if model.exists() else None
     )
+    if listing.points is None and with_points and (points := colmap.read_model_points(model)):
+        positions = points[0] @ listing.applied_transform[:3, :3].T + listing.applied_transform[:3, 3]
+        return replace(listing, points=(listing.applied_scale * positions, points[1]))
+    return listing
 
 
-def _clean_blender(config: BlenderDataParserConfig, scratch: Path) -> BlenderDataParserConfig:
-    for split, sources in {"train": ["train"], "val": ["val", "test"], "test": ["test", "val"]}.items():
-        paths = [config.data / f"transforms_{source}.json" for source in sources]
-        content = read_frames(next((path for path in paths if path.exists()), paths[0]))
-        for frame in content["frames"]:
-            frame["file_path"] = str(Path(frame["file_path"]).resolve()).removesuffix(".png")
-        (scratch / f"transforms_{split}.json").write_text(json.dumps(content))
-    return replace(config, data=scratch, ply_path=config.ply_path and config.data / config.ply_path)
-
-
-@contextmanager
-def _cleaned(config: Any) -> Iterator[Any]:
-    """The host's JSON parsers read only files, so they get a checked copy in a temporary folder."""
-    with TemporaryDirectory() as scratch:
-        if type(config) is NerfstudioDataParserConfig:
-            config = _clean_nerfstudio(config, Path(scratch))
-        elif type(config) is BlenderDataParserConfig:
-            config = _clean_blender(config, Path(scratch))
-        elif type(config) is ColmapDataParserConfig:
-            config = replace(config, _target=_ColmapParser)
-        yield config
-
-
-def parse(config: Any, eval_split: str) -> tuple[DataparserOutputs, DataparserOutputs]:
-    """The training and evaluation splits, always at full size: choosing smaller files is left to the caller."""
-    config = _recognized(replace(config, data=config.data.absolute()))
-    if hasattr(config, "downscale_factor"):
-        config = replace(config, downscale_factor=1)
+def _host_listing(parser: Any) -> Listing:
+    """At full size, in the frame that the parser chose."""
+    parser = replace(
+        parser, data=parser.data.absolute(), **{"downscale_factor": 1} if hasattr(parser, "downscale_factor") else {}
+    )
     try:
-        with _cleaned(config) as clean:
-            train = clean.setup().get_dataparser_outputs("train")
-            if hasattr(clean, "load_3D_points"):
-                clean = replace(clean, load_3D_points=False)
-            return train, clean.setup().get_dataparser_outputs(eval_split)
-    except UserError:
-        raise
-    except ZeroDivisionError as error:  # From scaling the poses to a unit box.
-        raise UserError(f"{config.data} has one posed photo, or all its cameras stand at one point.") from error
+        parsed: dict[str, DataparserOutputs] = {"train": parser.setup().get_dataparser_outputs("train")}
     except Exception as error:  # The parsers report bad files through assertions and whatever their readers raise.
-        raise UserError(f"The capture {config.data} cannot be read: {type(error).__name__}: {error}") from error
+        raise UserError(f"The capture {parser.data} cannot be read: {type(error).__name__}: {error}") from error
+    for split in SPLITS[1:]:
+        with suppress(Exception):  # Many know only one of the two.
+            parsed[split] = parser.setup().get_dataparser_outputs(split)
+    shots: list[Shot] = []
+    lists = {}
+    for split, outputs in parsed.items():
+        lists[split] = list(range(len(shots), len(shots) + len(outputs.image_filenames)))
+        shots += [_host_shot(outputs, index) for index in range(len(outputs.image_filenames))]
+    train, points = parsed["train"], None
+    if "points3D_xyz" in train.metadata:
+        points = train.metadata["points3D_xyz"].double().numpy(), train.metadata["points3D_rgb"].numpy()
+    applied = np.vstack([train.dataparser_transform[:3], [0, 0, 0, 1]])
+    return Listing(parser.data, shots, lists, points, applied, train.dataparser_scale)
+
+
+def _host_shot(parsed: DataparserOutputs, index: int) -> Shot:
+    path, camera = Path(parsed.image_filenames[index]), parsed.cameras[index]
+    if not camera.camera_to_worlds.isfinite().all():
+        raise UserError(f"The pose of {path} is not finite.")
+    model, size = CameraType(camera.camera_type.item()).name, (int(camera.width), int(camera.height))
+    values = {name: getattr(camera, name).item() for name in ("fx", "fy", "cx", "cy")}
+    if camera.distortion_params is not None:
+        values |= dict(zip(("k1", "k2", "k3", "k4", "p1", "p2"), camera.distortion_params.tolist(), strict=False))
+    lens = Lens.of({"PERSPECTIVE": "OPENCV", "FISHEYE": "OPENCV_FISHEYE"}.get(model, model), values, size, path)
+    mask = parsed.mask_filenames[index] if parsed.mask_filenames else None
+    return Shot(path, mask, np.vstack([camera.camera_to_worlds, [0, 0, 0, 1]]), lens, size)
+
+
+def split_of(parser: Any, listing: Listing) -> dict[str, list[int]]:
+    """The shots for train, val and test. A list that the capture leaves out is made from the others."""
+    lists, everything = listing.lists or _split_by_options(parser, listing), range(len(listing.shots))
+    listed = {place for places in lists.values() for place in places}
+    rest = [place for place in everything if place not in listed]
+    train, held_out = (
+        lists.get("train", rest),
+        lists.get("val") or lists.get("test") or (rest if "train" in lists else []),
+    )
+    if len(train) < 2:  # None can be spared.
+        train, held_out, lists = list(dict.fromkeys(held_out + train)), [], {}
+    if len(train) < 2:
+        raise UserError(f"{listing.source} has one posed photo, and a 3D scene needs at least two.")
+    return {"train": train, "val": held_out, "test": lists.get("test") or held_out}
+
+
+def _split_by_options(parser: Any, listing: Listing) -> dict[str, list[int]]:
+    paths, mode = [shot.path for shot in listing.shots], getattr(parser, "eval_mode", "interval")
+    interval, fraction = getattr(parser, "eval_interval", 8), getattr(parser, "train_split_fraction", 1)
+    if interval < 1 or not 0 < fraction <= 1:
+        raise UserError("--eval-interval must be at least 1, and --train-split-fraction above 0 and at most 1.")
+    arguments = {"interval": [interval], "fraction": [fraction]}.get(mode, [])
+    try:
+        train, held_out = getattr(host_splits, f"get_train_eval_split_{mode}")(paths, *arguments)
+    except ValueError as error:
+        raise UserError(f"{listing.source}: for --eval-mode filename, each name must hold train or eval.") from error
+    return {"train": train.tolist(), "val": held_out.tolist()}
+
+
+def host_placement(parser: Any, listing: Listing) -> Placement:
+    """The frame that nerfstudio's own methods give this capture, before the parser's scale factor."""
+    if type(parser) is InstantNGPDataParserConfig:
+        return Placement(np.eye(3), np.zeros(3), parser.scene_scale)
+    is_blender = listing.source.name == "transforms_train.json" and not parser.data.is_file()
+    if type(parser) not in _OURS[:2] or is_blender:
+        return Placement(np.eye(3), np.zeros(3), 1.0)
+    is_turned = listing.source.is_dir() and getattr(parser, "assume_colmap_world_coordinate_convention", True)
+    # The host's function works in single precision, so it gets poses that are near the origin already.
+    near = replace(Placement.around(listing.poses), rotation=_COLMAP_UPRIGHT if is_turned else np.eye(3))
+    poses = torch.cat([near.poses(listing.poses), torch.eye(4)[3:].expand(len(listing.shots), 1, 4)], dim=1)
+    method: Any = listing.orientation or parser.orientation_method
+    turn, shift = np.split(
+        auto_orient_and_center_poses(poses, method, parser.center_method)[1].double().numpy(), [3], 1
+    )
+    if not np.isfinite(turn).all():  # The cameras' up directions cancel.
+        return near
+    rotation = turn @ near.rotation
+    origin = np.zeros(3) if parser.center_method == "none" else near.origin - shift[:, 0] @ rotation / near.scale
+    extent = np.abs((listing.poses[:, :3, 3] - origin) @ rotation.T).max()
+    return Placement(rotation, origin, 1 / float(extent or 1) if parser.auto_scale_poses else 1.0)
+
+
+def choose_placement(parser: Any, listing: Listing, depth: float) -> Placement:
+    """The host's frame, so that camera paths and exports line up between methods, unless the scene would not train."""
+    placement = host_placement(parser, listing)
+    may_scale, may_centre = getattr(parser, "auto_scale_poses", True), getattr(parser, "center_method", "") != "none"
+    if type(parser) not in _OURS:
+        return placement
+    placement = placement.suited(listing.poses, depth, may_scale, may_centre)
+    return replace(placement, scale=placement.scale * getattr(parser, "scale_factor", 1.0))

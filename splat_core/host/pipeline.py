@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from nerfstudio.pipelines.base_pipeline import Pipeline, VanillaPipeline, VanillaPipelineConfig
@@ -12,6 +12,7 @@ from torchvision.utils import save_image
 
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.host.datamanager import SplatDataManager, SplatDataManagerConfig
+from splat_core.host.forecast import in_words
 from splat_core.host.model import SplatModel, SplatModelConfig
 from splat_core.host.viewer import OpenAtFirstPhoto
 from splat_core.render import check_device
@@ -19,6 +20,9 @@ from splat_core.render import check_device
 
 @dataclass
 class SplatPipelineConfig(VanillaPipelineConfig):
+    has_network: ClassVar[bool] = False
+    """Whether a step runs one, which mixed precision can speed up."""
+
     _target: type = field(default_factory=lambda: SplatPipeline)
     datamanager: SplatDataManagerConfig = field(default_factory=SplatDataManagerConfig)
     model: SplatModelConfig = field(default_factory=SplatModelConfig)
@@ -55,9 +59,8 @@ class SplatPipeline(VanillaPipeline):
         self.datamanager.train_dataset.image_scale = 1
         capture = self.datamanager.capture
         self.first_camera = OpenAtFirstPhoto(capture)
-        self._model = config.model.setup(scene_box=capture.parsed.scene_box, num_train_data=len(capture.train)).to(
-            device
-        )
+        trained_on = len(capture.record.split["train"])  # Some may be gone from the capture by now.
+        self._model = config.model.setup(scene_box=capture.parsed.scene_box, num_train_data=trained_on).to(device)
 
     def begin_training(self, first_step: int, total_steps: int, run_dir: Path) -> None:
         """After any checkpoint is loaded and before the first step. Never called for viewing, rendering or export."""
@@ -70,6 +73,10 @@ class SplatPipeline(VanillaPipeline):
     def rate_factor(self, group: str, step: int) -> float:
         """Multiplies a parameter group's scheduled learning rate."""
         return 1.0
+
+    def time_left(self, steps_done: int, total_steps: int, step_seconds: float) -> str:
+        """In words, given how long the latest steps took. It must not change the run."""
+        return in_words((total_steps - steps_done) * step_seconds)
 
     def saves_after(self, step: int) -> bool:
         """Whether something slow or fragile comes next."""
@@ -99,6 +106,7 @@ class SplatPipeline(VanillaPipeline):
     ) -> dict[str, float]:
         if not self.datamanager.capture.held_out:
             raise UserError(f"{self.datamanager.config.data} has no held-out photo to evaluate against.")
+        self.datamanager.check_photos()
         scores = []
         for index in range(len(self.datamanager.capture.held_out)):
             metrics, images = self.score_held_out(index)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from shlex import quote
@@ -13,29 +13,28 @@ from typing import Any, ClassVar, Literal
 
 import torch
 import tyro
-import yaml
 from nerfstudio.configs.base_config import ViewerConfig
 from nerfstudio.engine.callbacks import TrainingCallback, TrainingCallbackLocation
 from nerfstudio.engine.optimizers import Optimizers
-from nerfstudio.engine.trainer import Trainer, TrainerConfig
+from nerfstudio.engine.trainer import Trainer
 from nerfstudio.utils import comms, writer
 from nerfstudio.utils.decorators import check_main_thread
 
 from splat_core.errors import UserError, exit_on_user_error
-from splat_core.files.atomic import atomic_write
-from splat_core.files.torch_files import read_torch_file
-from splat_core.host.checkpoints import all_checkpoints, checkpoint_path, write_checkpoint
+from splat_core.host.checkpoints import all_checkpoints, checkpoint_path, read_checkpoint, write_checkpoint
+from splat_core.host.forecast import Forecast
+from splat_core.host.interrupts import Interrupts
 from splat_core.host.optimizers import zero_non_finite_gradients
-from splat_core.host.pipeline import SplatPipeline, SplatPipelineConfig
+from splat_core.host.pipeline import SplatPipeline
+from splat_core.host.stored_config import LOOPBACK, StoredTrainerConfig
 from splat_core.render import check_device
 
 
 @dataclass
-class SplatTrainerConfig(TrainerConfig):
+class SplatTrainerConfig(StoredTrainerConfig):
     default_steps: ClassVar[dict[str, int]] = {"cuda": 30_000, "cpu": 3_000}
 
     _target: type = field(default_factory=lambda: SplatTrainer)
-    pipeline: SplatPipelineConfig = field(default_factory=SplatPipelineConfig)
     max_num_iterations: int | None = None  # type: ignore[assignment]
     """Steps in the whole run, those before a resume included. If None, a length that suits the device."""
     steps_per_eval_batch: tyro.conf.Suppress[int] = 0  # Whole held-out images are scored instead.
@@ -46,10 +45,8 @@ class SplatTrainerConfig(TrainerConfig):
     ] = "viewer+tensorboard"
     """Which visualizer to use."""
     viewer: ViewerConfig = field(
-        default_factory=lambda: ViewerConfig(websocket_host="127.0.0.1", quit_on_train_completion=True)
+        default_factory=lambda: ViewerConfig(websocket_host=LOOPBACK, quit_on_train_completion=True)
     )
-
-    saved_in: tyro.conf.Suppress[Path | None] = None
 
     def training_device(self) -> torch.device:
         """Not stored, so that a run goes back to the GPU when there is one again."""
@@ -63,35 +60,26 @@ class SplatTrainerConfig(TrainerConfig):
             self.max_num_iterations = self.default_steps[device.type]
         if self.max_num_iterations < 0:
             raise UserError(f"--max-num-iterations cannot be negative, but is {self.max_num_iterations}.")
-        manager = self.pipeline.datamanager
-        data = manager.data or self.data or manager.dataparser.data
-        self.data = manager.data = manager.dataparser.data = data.resolve()
+        self.settle_data()
+        assert self.data is not None
         if self.experiment_name is None:  # The host would drop whatever follows a dot.
             self.experiment_name = (self.data.parent if self.data.is_file() else self.data).name
         self.output_dir = self.output_dir.resolve()
+        self.load_dir = self.load_dir and self.load_dir.resolve()
+        self.load_checkpoint = self.load_checkpoint and self.load_checkpoint.resolve()
         if self.load_dir and self.load_step is not None:  # Or ns-eval would look for that step in the new run.
             self.load_checkpoint = checkpoint_path(self.load_dir, self.load_step)
             self.load_dir = self.load_step = None
-        self.load_dir = self.load_dir and self.load_dir.resolve()
-        self.load_checkpoint = self.load_checkpoint and self.load_checkpoint.resolve()
         self.pipeline.resolve(device, self.machine.num_devices * self.machine.num_machines)
 
     @exit_on_user_error()
     def save_config(self) -> None:
         self.resolve()
         if self.saved_in == self.get_base_dir() and not self.get_base_dir().exists():
-            raise UserError(
-                f"This run is no longer in {self.saved_in}. Set output_dir in its config.yml to where it is."
-            )
+            raise self.moved_away()
         # Over an existing run, the trainer writes it once these options have proved to fit the checkpoint.
         if not all_checkpoints(self.get_checkpoint_dir()):
             self.write()
-
-    def write(self) -> None:
-        path, text = self.get_base_dir() / "config.yml", yaml.dump(replace(self, saved_in=self.get_base_dir())).encode()
-        if not path.exists() or path.read_bytes() != text:
-            with atomic_write(path) as file:
-                file.write(text)
 
 
 class SplatTrainer(Trainer):
@@ -102,16 +90,22 @@ class SplatTrainer(Trainer):
         config.resolve()
         machine = replace(config.machine, device_type="cuda" if config.training_device().type == "cuda" else "cpu")
         self._as_asked = config
-        super().__init__(replace(config, machine=machine), local_rank, world_size)
+        config = replace(config, machine=machine)
+        if not config.pipeline.has_network and (config.mixed_precision or config.use_grad_scaler):
+            # Scaled gradients would mislead densification, and half-precision poses would blur the scene.
+            print("Mixed precision is left off: this method renders and scores in single precision, and gains nothing.")
+            config = replace(config, mixed_precision=False, use_grad_scaler=False)
+        super().__init__(config, local_rank, world_size)
         self.train_lock = threading.RLock()  # type: ignore[assignment]  # Saving takes it, also from within a step.
         self.total_steps = config.max_num_iterations or 0
         self.steps_done = 0
         self._steps_saved: int | None = None
-        self._mid_step = self._interrupted = False
+        self._interrupts = Interrupts(world_size, str(self.device))
 
     @exit_on_user_error()
     def setup(self, test_mode: Literal["test", "val", "inference"] = "val") -> None:
         writer.EVENT_WRITERS.clear()  # Or an earlier run in this process would get this one's logs too.
+        self.config.pipeline.datamanager.tied_to = self._checkpoint_to_resume()
         super().setup(test_mode)
         self.callbacks.append(TrainingCallback([TrainingCallbackLocation.AFTER_TRAIN_ITERATION], self._finish_step))
 
@@ -136,9 +130,9 @@ class SplatTrainer(Trainer):
     def _load_checkpoint(self) -> None:
         if (path := self._checkpoint_to_resume()) is None:
             return
-        state = read_torch_file(path, "Name an earlier checkpoint, or train again.")
+        state = copy.deepcopy(read_checkpoint(path))  # Off the file, which a later save removes.
         with self.train_lock:  # The viewer is up already.
-            self.pipeline.load_pipeline(state.get("pipeline", {}), state.get("step", 0))
+            self.pipeline.load_pipeline(state["pipeline"], state["step"])
         for name, optimizer in self.optimizers.optimizers.items():
             if name in state["optimizers"]:
                 optimizer.load_state_dict(state["optimizers"][name])
@@ -162,6 +156,7 @@ class SplatTrainer(Trainer):
                 "pipeline": self.pipeline.state_dict(),
                 "optimizers": {name: optimizer.state_dict() for name, optimizer in self.optimizers.optimizers.items()},
                 "random_state": torch.get_rng_state(),
+                "capture": self.pipeline.datamanager.record().state(),
             }
             path = checkpoint_path(self.checkpoint_dir, last_step)
             write_checkpoint(path, state)
@@ -178,18 +173,22 @@ class SplatTrainer(Trainer):
         config_path = quote(str(self.base_dir / "config.yml"))
         if remaining or self._steps_saved is None:
             with self.train_lock:
+                self.pipeline.datamanager.check_resumable()
                 self.pipeline.begin_training(self.steps_done, self.total_steps, self.base_dir)
             if comms.is_main_process():
                 self._as_asked.write()
-        try:
-            with self._deferring_interrupts():
+        self._forecast = Forecast(
+            remaining, lambda seconds: self.pipeline.time_left(self.steps_done, self.total_steps, seconds)
+        )
+        with self._interrupts.handled():
+            try:
                 self._run(remaining)
-        except KeyboardInterrupt:
-            if not self._mid_step:
-                self.save_checkpoint()
-            print(f"Interrupted. Resume with: ns-train {self.config.method_name} --load-config {config_path}")
-            raise SystemExit(130) from None
-        print(f"View it with: ns-viewer --load-config {config_path} --viewer.websocket-host 127.0.0.1")
+            except KeyboardInterrupt:
+                if not self._interrupts.mid_step:
+                    self.save_checkpoint()
+                print(f"Interrupted. Resume with: ns-train {self.config.method_name} --load-config {config_path}")
+                raise SystemExit(128 + next(iter(self._interrupts.received), signal.SIGINT)) from None
+        print(f"View it with: ns-viewer --load-config {config_path}")
 
     def _run(self, steps: int) -> None:
         if steps:
@@ -200,26 +199,8 @@ class SplatTrainer(Trainer):
             self.pipeline.datamanager.train_dataparser_outputs.save_dataparser_transform(transform_path)
             self.save_checkpoint()
 
-    @contextmanager
-    def _deferring_interrupts(self) -> Iterator[None]:
-        """Ctrl-C waits for the step in progress, so that parameters and optimizers are saved in agreement."""
-
-        def handle(*_: Any) -> None:
-            if self._interrupted or not self._mid_step:
-                raise KeyboardInterrupt
-            self._interrupted = True
-
-        if threading.current_thread() is not threading.main_thread():
-            yield
-            return
-        previous = signal.signal(signal.SIGINT, handle)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, previous)
-
     def train_iteration(self, step: int) -> Any:
-        self._mid_step = True
+        self._interrupts.mid_step, self._step_began = True, time.perf_counter()
         progress = self.pipeline.progress(step, self.total_steps)
         for name, optimizer in self.optimizers.optimizers.items():
             initial, decay = self.config.optimizers[name]["optimizer"].lr, self.config.optimizers[name]["scheduler"]
@@ -228,8 +209,10 @@ class SplatTrainer(Trainer):
         return super().train_iteration(step)
 
     def _finish_step(self, step: int) -> None:
-        self.steps_done, self._mid_step = step + 1, False
+        self.steps_done, self._interrupts.mid_step = step + 1, False
+        self._interrupts.steps_remain = self.steps_done < self.total_steps
         if self.pipeline.saves_after(step):
             self.save_checkpoint()
-        if self._interrupted:
-            raise KeyboardInterrupt
+        self._interrupts.stop_if_asked()
+        if comms.is_main_process():
+            self._forecast.add_step(time.perf_counter() - self._step_began)

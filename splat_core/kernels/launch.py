@@ -26,12 +26,12 @@ subroutine = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIO
 
 
 class _CompileNotice(event.Listener):
-    shown = False
+    shown, when = False, "once"
 
     def on_start(self, _: Any) -> None:
         if not _CompileNotice.shown:
             _CompileNotice.shown = True
-            print("Compiling the CPU kernels. This happens once and takes under a minute.", file=sys.stderr)
+            print(f"Compiling the CPU kernels. This happens {self.when} and takes under a minute.", file=sys.stderr)
 
     def on_end(self, _: Any) -> None:
         pass
@@ -53,7 +53,11 @@ def kernel(parallel: bool) -> Callable[[Callable[..., Any]], Callable[..., Any]]
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         # Numba watches only a kernel's own file, but compiles in helpers and constants from others.
         function.__qualname__ += f"_{_source_digest()}"
-        compiled = numba.njit(function, parallel=parallel, cache=True, **_OPTIONS)
+        compiled = numba.njit(function, parallel=parallel, **_OPTIONS)
+        try:
+            compiled.enable_caching()
+        except RuntimeError:  # Numba found no folder that it may write to.
+            _CompileNotice.when = "in every run until NUMBA_CACHE_DIR names a writable folder,"
 
         @functools.wraps(function)
         def launch(*args: Any) -> Any:

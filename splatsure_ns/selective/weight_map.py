@@ -17,9 +17,9 @@ Map = Float[Tensor, "height width"]
 
 
 @torch.no_grad()
-def weight_map(gaussians: Gaussians, fidelity: Fidelity, view: View, index: int | None, options: RenderOptions) -> Map:
-    """W = clip(1 − Render(score) + Render(this is the closest view), 0, 1). A free camera has no index."""
-    is_closest = torch.zeros_like(fidelity.scores) if index is None else (fidelity.closest_views == index).float()
+def weight_map(gaussians: Gaussians, fidelity: Fidelity, view: View, index: int, options: RenderOptions) -> Map:
+    """W = clip(1 − Render(score) + Render(this is the closest view), 0, 1)."""
+    is_closest = (fidelity.closest_views == index).float()
     values = (is_closest - fidelity.scores)[:, None].repeat(1, 3)
     return (1 + render(replace(gaussians, colors=values), view, options).color[..., 0]).clamp(0, 1)
 

@@ -46,6 +46,10 @@ class RefinementSchedule:
         if done % self.interval or done <= self.stage.scaled(config.warmup_length) or recovering:
             return None
         by_screen = done < self.stage.scaled(config.stop_screen_size_at)
+        # Culling waits for the first reset and the recovery from it, so its end must be counted in rounds as they are.
+        last_cull = (
+            config.stop_screen_size_at * self.interval / config.refine_every + self.views - self.views % self.interval
+        )
         assert config.max_gaussians is not None
         return Refinement(
             grow_gradient=config.densify_grad_thresh,
@@ -53,6 +57,6 @@ class RefinementSchedule:
             split_screen_size=config.split_screen_size if by_screen else math.inf,
             cull_opacity=config.cull_alpha_thresh,
             cull_size=config.cull_scale_thresh if has_reset else math.inf,
-            cull_screen_size=config.cull_screen_size if by_screen and has_reset else math.inf,
+            cull_screen_size=config.cull_screen_size if has_reset and done < last_cull else math.inf,
             budget=config.max_gaussians,
         )

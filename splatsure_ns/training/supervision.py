@@ -31,11 +31,18 @@ _SPILL_PREFIX = "spilled-targets-"
 _DISK_RESERVE = 10e9  # Bytes left for checkpoints.
 
 
+def least_weight(folder: Path) -> float:
+    """In a run's weight maps; 0 if they are gone."""
+    return min((np.array(Image.open(path)).min().item() / 255 for path in folder.glob("[!.]*.png")), default=0.0)
+
+
 class SrSupervision:
     def __init__(self, model: SplatsureModel, data: SplatsureDataManager, upscaler: Upscaler, folder: Path) -> None:
         """Writes the weight maps into `folder`, for the user to look at and for us to read back, then upsamples."""
         self._model, self._data, self._folder = model, data, folder
-        self._write_weight_maps(self._weight_floor(upscaler))
+        self._write_weight_maps(floor := self._weight_floor(upscaler))
+        if model.recipe.sr_weighting == "selective":
+            model.weight_floor = model.weight_floor.new_tensor([floor])
         for leftover in folder.parent.glob(f"{_SPILL_PREFIX}*"):
             shutil.rmtree(leftover)
         self._spill = TemporaryDirectory(prefix=_SPILL_PREFIX, dir=folder.parent, ignore_cleanup_errors=True)

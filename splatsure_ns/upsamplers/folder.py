@@ -7,11 +7,9 @@ from pathlib import Path
 import torch
 
 from splat_core.cache import LazySequence
-from splat_core.capture.image_files import opened_image
+from splat_core.capture.image_files import IMAGE_SUFFIXES, opened_image
 from splat_core.errors import UserError
 from splatsure_ns.upsamplers.interface import ByteImage, Photo, SrImage, WeightMaps, naming_alternatives
-
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp"}
 
 
 class UpscaledFolder:
@@ -66,7 +64,7 @@ def _match(folder: Path, photos: Sequence[Photo]) -> list[Path]:
     """By file stem. Where stems repeat, as in a camera rig's subfolders, the parent folders' names decide."""
     by_stem = defaultdict(list)
     for path in sorted(folder.rglob("*")):
-        if path.suffix.lower() in _SUFFIXES:
+        if path.suffix.lower() in IMAGE_SUFFIXES:
             by_stem[path.stem].append(path)
     if missing := [photo.path.name for photo in photos if photo.path.stem not in by_stem]:
         raise UserError(

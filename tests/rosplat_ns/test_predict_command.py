@@ -63,7 +63,9 @@ def write_moved_colmap(capture, folder, similarity):
         lines.append(f"{number + 1} {' '.join(map(str, values))} 1 frame_{number:04d}.png\n\n")
     (model / "images.txt").write_text("".join(lines))
     (model / "cameras.txt").write_text(f"1 PINHOLE 64 48 {meta['fl_x']} {meta['fl_y']} {meta['cx']} {meta['cy']}\n")
-    points = read_points(capture / "sparse_pc.ply")[0] @ similarity[:3, :3].T + similarity[:3, 3]
+    points = (
+        torch.from_numpy(read_points(capture / "sparse_pc.ply")[0]).float() @ similarity[:3, :3].T + similarity[:3, 3]
+    )
     (model / "points3D.txt").write_text(
         "".join(f"{n} {x} {y} {z} 9 9 9 0.1 1 0\n" for n, (x, y, z) in enumerate(points.tolist()))
     )

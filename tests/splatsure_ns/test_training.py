@@ -102,7 +102,7 @@ def test_the_gaussian_budget_holds(tiny_capture, tmp_path):
         ({"model__num_downscales": 2}, "num-downscales 2 is not supported"),
         ({"model__sh_degree": 4}, "sh-degree must be 0 to 3"),
         ({"model__sr_weight": 2.0}, "sr-weight must be from 0 to 1"),
-        ({"datamanager__scale": 16}, "scale must be 2 to 8"),
+        ({"datamanager__scale": 16}, "scale must be 1 to 8"),
         ({"datamanager__max_views": 10}, "17 photos, over the limit of 10.*max-views"),
         ({"datamanager__max_megapixels": 0.001}, "96x64, over the limit.*max-megapixels"),
         ({"upsampler__name": "missing.pth"}, "missing.pth.*builtin"),

@@ -183,8 +183,8 @@ def colmap_with_fov_model(folder):
         (edit(lambda c: c.pop("fl_x")), r'"fl_x" of frame_0000\.png must be a finite number'),
         (edit(lambda c: c.update(frames=c["frames"][:1])), "one posed photo|stand at one point"),
         (edit(lambda c: c.update(camera_model="EQUIRECTANGULAR")), "EQUIRECTANGULAR is not supported"),
-        (edit(lambda c: c.update(camera_model="FULL_OPENCV")), "FULL_OPENCV is not supported"),
-        (colmap_with_fov_model, "FOV camera model is not supported"),
+        (edit(lambda c: c.update(camera_model="THIN_PRISM_FISHEYE")), "THIN_PRISM_FISHEYE is not supported"),
+        (colmap_with_fov_model, "cameras\\.txt: the camera model FOV is not supported"),
     ],
 )
 def test_a_broken_capture_gets_one_message_that_names_the_cause(capture_copy, damage, message):

@@ -56,7 +56,9 @@ def test_weight_is_high_in_the_closest_view_and_low_where_a_closer_one_exists(de
     scene = wall().map(lambda field: field.to(device))
     views = [view.to(device) for view in (facing(1.5), facing(4, -0.05), facing(4.02), facing(4.04, 0.05))]
     scores = fidelity(scene, views, 1.1, 0.05, OPTIONS)
-    near, far, free = (weight_map(scene, scores, views[v], index, OPTIONS) for v, index in [(0, 0), (2, 2), (0, None)])
+    near, far, free = (
+        weight_map(scene, scores, views[v], index, OPTIONS) for v, index in [(0, 0), (2, 2), (0, len(views))]
+    )
     assert near.min() > 0.9
     assert far[24:40, 24:40].max() < 0.05  # What the near camera covers.
     assert far[:8].min() > 0.7
