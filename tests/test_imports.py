@@ -2,6 +2,8 @@
 
 import ast
 import graphlib
+import importlib.metadata
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -102,3 +104,20 @@ def test_the_maths_imports_without_nerfstudio():
 def test_registering_the_methods_loads_nothing_heavy():
     loaded = loaded_by(["splatsure_ns.method", "rosplat_ns.method"])
     assert not loaded & {"numba", "diffusers", "transformers", "spandrel", "lpips", "huggingface_hub", "open3d"}
+
+
+def test_every_imported_package_is_declared():
+    def plain(name):
+        return re.split(r"[^\w.-]", name)[0].lower().replace("_", "-")
+
+    providers, needs = importlib.metadata.packages_distributions(), importlib.metadata.requires("hires-splat")
+    always = {plain(need) for need in needs if "extra ==" not in need}
+    undeclared = set()
+    for folder in (*PACKAGES, "scripts", "tests"):
+        declared = always if folder in PACKAGES else set(map(plain, needs))
+        for path in (ROOT / folder).rglob("*.py"):
+            for name in re.findall(r"(?m)^\s*(?:import|from(?= \S+ import)) (\w+)", path.read_text()):
+                is_foreign = name in providers and name not in (*PACKAGES, "scripts", "tests", *sys.stdlib_module_names)
+                if is_foreign and not declared & set(map(plain, providers[name])):
+                    undeclared.add(name)
+    assert not undeclared

@@ -43,12 +43,13 @@ def viewer(command, log):
     """`command` makes the words from the viewer's options."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    words = command("--viewer.websocket-host", "127.0.0.1", "--viewer.websocket-port", port)
+    words = command("--viewer.websocket-port", port)
     with log.open("w") as file, sync_playwright() as playwright:
         process = start(*words, stdout=file, cwd=log.parent)
         try:
             wait_until(lambda: process.poll() is not None or f":{port}" in log.read_text().split("Saving config")[-1])
             assert process.poll() is None, log.read_text()[-3000:]
+            assert f"http://127.0.0.1:{port}" in log.read_text()
             flags = [
                 "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
                 "--disable-quic",
@@ -117,7 +118,12 @@ def test_ns_viewer_shows_the_scene_and_our_controls_change_it(finished_run, tmp_
             with changes_the_frame(page, 10):
                 choose(page, "Normalization", "off")
             with changes_the_frame(page, 10):
-                control(page, "Input views").fill("2")
+                control(page, "Input views").fill("0")
+            page.get_by_text("Showing 2 views.").wait_for()
+        with changes_the_frame(page, 30):
+            page.get_by_text("Split Screen").locator("xpath=following::input[@type='checkbox'][1]").check()
+        with changes_the_frame(page, 30):
+            choose(page, "Output render split", "depth")
 
 
 def test_moving_the_camera_during_training_disturbs_neither(tiny_capture, tmp_path):

@@ -12,7 +12,7 @@ from splat_core.host.capture import default_parser, load_capture
 from splat_core.photometric.metrics import psnr
 from splat_core.ply import read_ply
 from splat_core.render import render
-from tests.commands.shell import run, train_command
+from tests.commands.shell import run, start, train_command
 from tests.splatsure_ns.upsamplers.stablesr.tiny_checkpoint import write_tiny_stablesr
 
 
@@ -87,3 +87,11 @@ def test_stablesr_runs_between_the_stages(capture_copy, tmp_path):
     assert (tmp_path / "renders/test/rgb/frame_0000.jpg").exists()
     run("ns-render", "interpolate", "--load-config", config, "--output-path", "a.mp4", cwd=tmp_path)
     assert (tmp_path / "a.mp4").stat().st_size
+
+
+@pytest.mark.parametrize("command", [["ns-viewer"], ["ns-train", "rosplat"]])
+def test_a_ply_file_given_as_a_config_gets_one_line(tiny_capture, command):
+    process = start(*command, "--load-config", tiny_capture / "sparse_pc.ply")
+    output, _ = process.communicate()
+    assert process.returncode == 1 and "Traceback" not in output
+    assert "sparse_pc.ply is not a run's config. Give the config.yml" in output

@@ -4,7 +4,9 @@ import json
 import multiprocessing
 import os
 import pickle
+import re
 import shutil
+import signal
 import socket
 
 import pytest
@@ -13,7 +15,8 @@ import torch.distributed as dist
 
 from rosplat_ns.data.stream import SampleStream
 from tests.rosplat_ns.runs import FLAT, WALL, configure, reopen, saved, train
-from tests.rosplat_ns.wall import write_data_set
+from tests.rosplat_ns.wall import clip, write_chunks, write_data_set
+from tests.splatsure_ns.runs import during_step
 
 
 @pytest.fixture(scope="module")
@@ -83,11 +86,14 @@ def test_test_chunks_alone_can_be_scored_but_not_trained_on(chunks, tmp_path):
         train(configure(tmp_path / "data", tmp_path / "some", 1, WALL))
 
 
-def _train_as_rank(rank, config, rendezvous):
+def _train_as_rank(rank, config, rendezvous, signals=()):
     torch.set_num_threads(1)
     os.environ["GLOO_SOCKET_IFNAME"] = socket.if_indextoname(1)  # Loopback.
     dist.init_process_group("gloo", init_method=f"file://{rendezvous}", rank=rank, world_size=2)
-    trainer = train(config, world_size=2)
+    trainer = config.setup(local_rank=0, world_size=2)
+    trainer.setup()
+    during_step(trainer, 1, lambda: [signal.raise_signal(number) for number in signals])
+    trainer.train()
     torch.save(trainer.pipeline.model.backbone.state_dict(), rendezvous.with_name(f"rank{rank}.pt"))
     dist.destroy_process_group()
 
@@ -119,3 +125,49 @@ def test_two_processes_train_as_one_does_on_the_combined_batch(capture, tmp_path
         torch.load(tmp_path / "rank1.pt", weights_only=True), saved(together, "_model.backbone."), rtol=0, atol=0
     )
     assert distance(saved(together, "_model.backbone.")) < 0.01 * distance(half)
+
+
+@pytest.mark.parametrize("signals", [([signal.SIGINT, signal.SIGTERM], [signal.SIGINT]), ([], [signal.SIGTERM])])
+def test_a_signal_to_any_process_stops_all_after_one_saved_step(chunks, tmp_path, signals):
+    """On Ctrl-C every rank gets SIGINT, and then the first gets SIGTERM from the host's launcher."""
+    config, context = configure(chunks, tmp_path, 50, WALL), multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tests.rosplat_ns.runs"])
+    processes = [
+        context.Process(target=_train_as_rank, args=(rank, config, tmp_path / "meet", signals[rank]), daemon=True)
+        for rank in (0, 1)
+    ]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join(120)
+    assert {process.exitcode for process in processes} <= {130, 143}
+    assert [path.name for path in config.get_checkpoint_dir().iterdir()] == ["step-000000001.ckpt"]
+
+
+def spoiled_clips():
+    cut, far, bent = (clip(key) for key in ("cut", "far", "bent"))
+    cut["images"] = [image[: len(image) // 2] for image in cut["images"]]
+    far["cameras"][7, 9], bent["cameras"][7, 6] = 1e12, 40
+    return [cut, far, bent]
+
+
+def test_bad_clips_are_skipped_and_counted(tmp_path, capsys):
+    for split in ("train", "test"):
+        write_chunks(tmp_path / "data" / split, [[*spoiled_clips(), clip("good")], [clip("lost")]])
+        (tmp_path / "data" / split / "000001.torch").write_bytes(b"half")
+    config = configure(tmp_path / "data", tmp_path, 5, WALL)
+    train(config)
+    said = capsys.readouterr().out
+    for reason in ("cut/.* cannot be decoded", "far has a camera far", "bent .* no rotation", "000001.torch cannot be"):
+        assert re.search(f"Skipping a sample. .*{reason}", said)
+    assert "10 unusable samples were skipped" in said  # From each of five places, on to the good one.
+    metrics = reopen(config).get_average_eval_image_metrics()
+    assert (metrics["scenes_scored"], metrics["scenes_skipped"]) == (1, 4)
+
+
+def test_a_bad_capture_among_many_is_skipped(capture, tmp_path, capsys):
+    for name in "abc":
+        shutil.copytree(capture, tmp_path / "captures" / name)
+    (tmp_path / "captures/b/transforms.json").write_text("{")
+    train(configure(tmp_path / "captures", tmp_path / "out", 8, FLAT))
+    assert re.search("Skipping a sample. .*b/transforms.json", capsys.readouterr().out)

@@ -69,6 +69,14 @@ def test_viewer_controls_change_the_picture_but_not_what_is_saved_or_scored(untr
     assert not pictures[0].equal(pictures[1]) and not pictures[1].equal(pictures[2]) and pictures[3].equal(pictures[0])
 
 
+@pytest.mark.parametrize(("typed", "taken"), [(0, 2), (2.5, 2), (3.7, 4), (999, 14)])
+def test_the_viewer_takes_the_nearest_possible_number_of_views_and_says_that_it_works(untrained, typed, taken):
+    controls, said = reopen(untrained).rosplat, []
+    controls.views.say, controls.views.value = said.append, typed
+    controls.views.cb_hook(controls.views)
+    assert controls.views.value == taken and said == [f"Predicting from {taken} views…", f"Showing {taken} views."]
+
+
 def test_training_moves_the_scene_and_never_sees_a_held_out_photo(capture, untrained, tmp_path):
     spoiled = shutil.copytree(capture, tmp_path / "spoiled")
     for number in (0, 8, 16):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from splat_core.photometric.metrics import psnr
 from splat_core.ply import read_ply
 from splat_core.render import render
 from splat_core.view import View
+from tests.splat_core.capture.editing import move
 from tests.splat_core.geometry.test_transform import random_similarity
 
 
@@ -99,3 +101,22 @@ def test_a_capture_without_points_keeps_the_frame_of_its_transforms_file(capture
 def test_bad_options_end_with_a_message(capture, run, options, message):
     with pytest.raises(SystemExit, match=message):
         run(capture, options)
+
+
+def test_a_geo_referenced_capture_keeps_its_place_and_its_precision(capture, tmp_path, run):
+    plain, shift = run(capture), (500_000.3, 4_500_000.7, 100.0)
+    move(data := shutil.copytree(capture, tmp_path / "utm"), shift=shift)
+    far, views = run(data), read_views(capture)[1]
+    back = replace(far, means=far.means - torch.tensor(shift, dtype=torch.double))
+    assert psnr(pictures(back, views), pictures(plain, views)) > 40
+    assert plain.means.dtype == torch.float32  # As every viewer expects.
+
+
+def test_the_advice_on_exif_names_this_commands_own_option(capture, tmp_path, run):
+    data, exif = shutil.copytree(capture, tmp_path / "turned"), Image.Exif()
+    exif[274] = 3
+    for path in data.glob("images/*"):
+        Image.open(path).save(path, exif=exif)
+    with pytest.raises(SystemExit, match="Set --exif to 'stored'"):
+        run(data)
+    assert shows_the_photos(pictures(run(data, "--exif stored"), read_views(capture)[1]), capture)

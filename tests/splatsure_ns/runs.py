@@ -44,3 +44,14 @@ def scores(config):
 
 def same_gaussians(a, b):
     return all(torch.equal(a.model.gauss_params[name], b.model.gauss_params[name]) for name in a.model.gauss_params)
+
+
+def during_step(trainer, when, action):
+    original = trainer.pipeline.get_train_loss_dict
+
+    def hooked(step):
+        if step == when:
+            action()
+        return original(step)
+
+    trainer.pipeline.get_train_loss_dict = hooked

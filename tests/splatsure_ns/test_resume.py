@@ -9,7 +9,7 @@ import torch
 import yaml
 
 from splat_core.host.checkpoints import all_checkpoints
-from tests.splatsure_ns.runs import configure, prepare, same_gaussians, train
+from tests.splatsure_ns.runs import configure, during_step, prepare, same_gaussians, train
 
 STEPS = 60
 OPTIONS = {"model__refine_every": 10, "model__lr_fraction": 0.5}
@@ -17,17 +17,6 @@ OPTIONS = {"model__refine_every": 10, "model__lr_fraction": 0.5}
 
 def press_ctrl_c():
     os.kill(os.getpid(), signal.SIGINT)
-
-
-def during_step(trainer, when, action):
-    original = trainer.pipeline.get_train_loss_dict
-
-    def hooked(step):
-        if step == when:
-            action()
-        return original(step)
-
-    trainer.pipeline.get_train_loss_dict = hooked
 
 
 def reloaded(config):
@@ -50,6 +39,15 @@ def test_ctrl_c_saves_and_the_run_ends_exactly_as_an_unbroken_one(tiny_capture, 
         trainer.train()
     assert [path.name for path in all_checkpoints(trainer.checkpoint_dir)] == [f"step-{step:09d}.ckpt"]
     assert same_gaussians(train(reloaded(config)), unbroken[1])
+
+
+@pytest.mark.parametrize("signals", [[signal.SIGTERM], [signal.SIGTERM] * 2, [signal.SIGINT, signal.SIGTERM]])
+def test_sigterm_saves_too_and_never_cuts_a_step_short(tiny_capture, tmp_path, signals):
+    trainer = prepare(configure(tiny_capture, tmp_path, STEPS))
+    during_step(trainer, 4, lambda: [signal.raise_signal(number) for number in signals])
+    with pytest.raises(SystemExit, match=str(128 + signals[0])):
+        trainer.train()
+    assert [path.name for path in all_checkpoints(trainer.checkpoint_dir)] == ["step-000000004.ckpt"]
 
 
 def test_ctrl_c_while_upsampling(tiny_capture, tmp_path, unbroken):

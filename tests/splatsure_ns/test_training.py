@@ -1,5 +1,6 @@
 """Whole runs, in this process."""
 
+import re
 import shutil
 
 import numpy as np
@@ -10,6 +11,7 @@ from PIL import Image
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from splat_core.scenes.sample import write_sample_capture
+from tests.rosplat_ns.runs import reopen
 from tests.splat_core.capture.editing import add_masks, transforms, write_blender
 from tests.splatsure_ns.runs import configure, prepare, same_gaussians, scores, train
 
@@ -40,13 +42,59 @@ def test_other_scales(tiny_capture, tmp_path, scale):
     assert pipeline.get_average_eval_image_metrics()["scale"] == min(scale, 4)
 
 
-def test_weight_maps_are_kept_and_shown(tiny_capture, tmp_path):
-    config = configure(tiny_capture, tmp_path, 60)
-    pipeline = train(config)
+def test_weight_maps_are_kept_and_shown_with_their_floor_and_crop_once_they_exist(tiny_capture, tmp_path):
+    config = configure(tiny_capture, tmp_path, 60, model__weight_floor=0.6)
+    trainer = prepare(config)
+    model, camera = trainer.pipeline.model, trainer.pipeline.datamanager.eval_dataset.cameras[:1]
+    assert not {"fidelity", "sr_weight"} & set(model.get_outputs_for_camera(camera))
+    trainer.train()
     assert len(list((config.get_base_dir() / "weight_maps").iterdir())) == 14
-    outputs = pipeline.model.get_outputs_for_camera(pipeline.datamanager.eval_dataset.cameras[:1])
+    model = reopen(config).model
+    outputs = model.get_outputs_for_camera(camera)
     assert outputs["fidelity"].max() > 0.8
-    torch.testing.assert_close(outputs["sr_weight"], 1 - outputs["fidelity"])
+    torch.testing.assert_close(outputs["sr_weight"], 1 - 0.4 * outputs["fidelity"])
+    nowhere = model.get_outputs_for_camera(camera, OrientedBox.from_params((50.0,) * 3, (0.0,) * 3, (1.0,) * 3))
+    assert not nowhere["fidelity"].any() and (nowhere["sr_weight"] == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("limit", "width", "scale"), [(384, 96, 4), (383, 96, 3), (200, 96, 2), (100, 96, 1), (72, 72, 1)]
+)
+def test_with_no_factor_real_pixels_come_before_the_scale(tiny_capture, tmp_path, capsys, limit, width, scale):
+    options = {"datamanager__dataparser__downscale_factor": None, "datamanager__max_target_side": limit}
+    config = configure(tiny_capture, tmp_path, 4, **options)
+    train(config)
+    said, manager = capsys.readouterr().out, reopen(config).datamanager
+    assert (manager.capture.train[0].size[0], int(manager.eval_dataset.cameras.width[0])) == (width, width * scale)
+    assert ("Upsampler:" in said, f"The scale is {scale}, not 4" in said) == (scale > 1, scale < 4)
+
+
+def test_mixed_precision_scales_no_gradient(tiny_capture, tmp_path):
+    config = configure(tiny_capture, tmp_path)
+    config.mixed_precision = config.use_grad_scaler = True
+    assert not prepare(config).use_grad_scaler
+
+
+def test_a_run_says_early_how_long_it_will_take(tiny_capture, tmp_path, capsys):
+    train(configure(tiny_capture, tmp_path))
+    said = capsys.readouterr().out
+    assert len(re.findall(r"will take roughly \d+ \w+, plus the upsampler's time", said.split("Scoring")[0])) == 1
+
+
+@pytest.mark.parametrize(
+    ("limit", "ways_out"),
+    [
+        ({"datamanager__max_views": 16}, [{"datamanager__max_views": 17}]),
+        (
+            {"datamanager__max_megapixels": 0.005},
+            [{"datamanager__max_megapixels": 0.01}, {"datamanager__dataparser__downscale_factor": 8}],
+        ),
+    ],
+)
+def test_each_way_past_a_limit_works(tiny_capture, tmp_path, limit, ways_out):
+    with pytest.raises(SystemExit, match="over the limit"):
+        prepare(configure(tiny_capture, tmp_path, **limit))
+    assert all(prepare(configure(tiny_capture, tmp_path, **limit | way)).pipeline for way in ways_out)
 
 
 def test_repainting_a_masked_area_changes_nothing(capture_copy, tmp_path):

@@ -50,8 +50,10 @@ def test_mixed_precision_gives_nearly_the_same_gradient(device):
     assert (mixed - full).norm() < 0.3 * full.norm()
 
 
-def test_divergence_ends_with_a_message():
+def test_divergence_ends_with_a_message(device):
     sample = wall_sample(0)
     sample.inputs.depth_range[0] = torch.nan  # Which this backbone turns into its depth.
     with pytest.raises(UserError, match="diverged"):
-        SampleLoss(Flat(), NormalizationConfig(), LossConfig(), None)(sample, torch.zeros(3))
+        SampleLoss(Flat(), NormalizationConfig(), LossConfig(), None).to(device)(
+            sample.to(device), torch.zeros(3, device=device)
+        )

@@ -76,3 +76,26 @@ def test_a_truncated_file_is_named(tmp_path, length):
     path.write_bytes(path.read_bytes()[:length])
     with pytest.raises(UserError, match=r"cut\.png cannot be read"):
         read_image(path, SIZE, "auto")
+
+
+@pytest.mark.parametrize("suffix", ["tif", "png", "webp"])
+@pytest.mark.parametrize("tag", range(2, 9))
+@pytest.mark.parametrize("pixels", [COLOR, GREY * (COLOR[..., 2] > 99)], ids=["colour", "grey"])
+def test_every_turn_reads_alike_in_every_format(tmp_path, suffix, tag, pixels):
+    exif, path = Image.Exif(), tmp_path / f"a.{suffix}"
+    exif[ExifTags.Base.Orientation] = tag
+    Image.fromarray(pixels).save(path, exif=exif, lossless=True)
+    stored = np.array(Image.fromarray(pixels).convert("RGB"))
+    transposed = stored.swapaxes(0, 1) if tag >= 5 else stored
+    upright = np.flip(transposed, {2: 1, 3: (0, 1), 4: 0, 5: (), 6: 1, 7: (0, 1), 8: 0}[tag])
+    assert np.array_equal(read_image(path, SIZE, "stored"), stored)
+    assert np.array_equal(read_image(path, upright.shape[1::-1], "upright"), upright)
+    assert tag < 5 or np.array_equal(read_image(path, SIZE, "auto"), stored)
+
+
+def test_floating_point_grey_runs_from_0_to_1_or_is_refused(tmp_path):
+    Image.fromarray(GREY / np.float32(255)).save(tmp_path / "a.tif")
+    assert np.array_equal(read_image(tmp_path / "a.tif", SIZE, "auto")[..., 0], GREY)
+    Image.fromarray(GREY * np.float32(3)).save(tmp_path / "a.tif")
+    with pytest.raises(UserError, match=r"a\.tif has values up to 765.*PNG"):
+        read_image(tmp_path / "a.tif", SIZE, "auto")

@@ -8,20 +8,7 @@ from plyfile import PlyData, PlyElement
 
 from splat_core.capture.points import seed_gaussians
 from splat_core.errors import UserError
-from tests.splat_core.capture.editing import add_masks, load, transforms, write_blender, write_colmap
-
-
-def where_points_land(capture, frame):
-    """Free of the world frame, which each parser chooses for itself."""
-    view = frame.view()
-    points = (capture.points[0] @ view.world_to_camera[:3, :3].T + view.world_to_camera[:3, 3]) @ view.intrinsics.T
-    return points / points[:, 2].abs().mean()
-
-
-def assert_same(ours, clean):
-    for a, b in zip(ours.train + ours.held_out, clean.train + clean.held_out, strict=True):
-        assert torch.equal(a.read().rgb, b.read().rgb)
-        torch.testing.assert_close(where_points_land(ours, a), where_points_land(clean, b), atol=0.02, rtol=1e-3)
+from tests.splat_core.capture.editing import add_masks, assert_same, edit, load, transforms, write_blender, write_colmap
 
 
 def test_every_eighth_photo_is_held_out(tiny_capture):
@@ -155,14 +142,6 @@ def test_repainting_under_a_mask_changes_no_pixel_at_any_size(capture_copy):
     for scale, pixels in zip((1, 4), before, strict=True):
         assert torch.equal(frame.read(scale).rgb, pixels.rgb)
         assert pixels.mask.float().mean() == pytest.approx(66 / 96, abs=0.06)
-
-
-def edit(change):
-    def apply(folder):
-        with transforms(folder) as content:
-            change(content)
-
-    return apply
 
 
 def colmap_with_fov_model(folder):

@@ -55,3 +55,10 @@ def test_a_full_length_stage_refines_and_resets_when_splatfacto_does():
 def test_a_short_stage_hears_from_each_photo_between_rounds_and_never_resets(views, interval):
     rounds, resets = events(1500, views)
     assert list(rounds) == list(range(interval, 751, interval)) and not resets
+
+
+@pytest.mark.parametrize("views", [20, 70, 100, 300, 1500])
+def test_large_splats_are_culled_for_a_while_in_a_default_cuda_stage(views):
+    rounds, resets = events(15_000, views)
+    culling = [done for done, rule in rounds.items() if rule.cull_screen_size == 0.15]
+    assert len(culling) >= 5 and resets[0] < culling[0] and culling[-1] < max(rounds)

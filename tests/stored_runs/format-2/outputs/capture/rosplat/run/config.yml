@@ -1,0 +1,227 @@
+!!python/object:rosplat_ns.trainer.RoSplatTrainerConfig
+_target: !!python/name:rosplat_ns.trainer.RoSplatTrainer ''
+data: capture
+experiment_name: capture
+gradient_accumulation_steps: {}
+load_checkpoint: null
+load_config: null
+load_dir: null
+load_scheduler: true
+load_step: null
+log_gradients: false
+logging: !!python/object:nerfstudio.configs.base_config.LoggingConfig
+  local_writer: !!python/object:nerfstudio.configs.base_config.LocalWriterConfig
+    _target: !!python/name:nerfstudio.utils.writer.LocalWriter ''
+    enable: false
+    max_log_size: 10
+    stats_to_track: !!python/tuple
+    - !!python/object/apply:nerfstudio.utils.writer.EventName
+      - Train Iter (time)
+    - !!python/object/apply:nerfstudio.utils.writer.EventName
+      - Train Rays / Sec
+    - !!python/object/apply:nerfstudio.utils.writer.EventName
+      - Test PSNR
+    - !!python/object/apply:nerfstudio.utils.writer.EventName
+      - Vis Rays / Sec
+    - !!python/object/apply:nerfstudio.utils.writer.EventName
+      - Test Rays / Sec
+    - !!python/object/apply:nerfstudio.utils.writer.EventName
+      - ETA (time)
+  max_buffer_size: 20
+  profiler: basic
+  relative_log_dir: !!python/object/apply:pathlib.PosixPath []
+  steps_per_log: 10
+machine: !!python/object:nerfstudio.configs.base_config.MachineConfig
+  device_type: cuda
+  dist_url: auto
+  machine_rank: 0
+  num_devices: 1
+  num_machines: 1
+  seed: 42
+max_num_iterations: 0
+method_name: rosplat
+mixed_precision: false
+optimizers:
+  backbone:
+    optimizer: !!python/object:splat_core.host.optimizers.FusedAdamConfig
+      _target: &id001 !!python/name:torch.optim.adamw.AdamW ''
+      eps: 1.0e-08
+      fused: true
+      lr: 0.0002
+      max_norm: 0.5
+      weight_decay: 0.01
+    scheduler: !!python/object:rosplat_ns.trainer.OneCycleConfig
+      lr_final: 0.0
+      warmup_fraction: 0.01
+  pretrained:
+    optimizer: !!python/object:splat_core.host.optimizers.FusedAdamConfig
+      _target: *id001
+      eps: 1.0e-08
+      fused: true
+      lr: 2.0e-06
+      max_norm: 0.5
+      weight_decay: 0.01
+    scheduler: !!python/object:rosplat_ns.trainer.OneCycleConfig
+      lr_final: 0.0
+      warmup_fraction: 0.01
+output_dir: outputs
+pipeline: !!python/object:rosplat_ns.pipeline.RoSplatPipelineConfig
+  _target: !!python/name:rosplat_ns.pipeline.RoSplatPipeline ''
+  datamanager: !!python/object:rosplat_ns.datamanager.RoSplatDataManagerConfig
+    _target: !!python/name:rosplat_ns.datamanager.RoSplatDataManager ''
+    cache_gigabytes: 2.0
+    cache_images: gpu
+    cache_images_type: uint8
+    camera_res_scale_factor: 1.0
+    chunks: !!python/object:rosplat_ns.data.options.ChunkConfig
+      crop: null
+      depth_range: null
+      evaluation_index: null
+      first_gap: !!python/tuple
+      - 25
+      - 45
+      gap_steps: 30000
+      last_gap: !!python/tuple
+      - 45
+      - 135
+      mirror: true
+    data: null
+    dataparser: !!python/object:nerfstudio.data.dataparsers.nerfstudio_dataparser.NerfstudioDataParserConfig
+      _target: !!python/name:nerfstudio.data.dataparsers.nerfstudio_dataparser.Nerfstudio ''
+      auto_scale_poses: true
+      center_method: poses
+      data: null
+      depth_unit_scale_factor: 0.001
+      downscale_factor: null
+      eval_interval: 8
+      eval_mode: interval
+      load_3D_points: true
+      mask_color: null
+      orientation_method: up
+      scale_factor: 1.0
+      scene_scale: 1.0
+      train_split_fraction: 0.9
+    eval_image_indices: !!python/tuple
+    - 0
+    eval_num_images_to_sample_from: -1
+    eval_num_times_to_repeat_images: -1
+    exif: auto
+    fps_reset_every: 100
+    images_on_gpu: false
+    masks_on_gpu: false
+    max_megapixels: 40.0
+    max_thread_workers: null
+    max_views: 20000
+    sampling: !!python/object:rosplat_ns.data.options.SamplingConfig
+      batch_size: 1
+      targets: 2
+      views: !!python/tuple
+      - 2
+      - 6
+      workers: null
+    scenes_per_evaluation: 16
+    tied_to: null
+    train_cameras_sampling_seed: 42
+    train_cameras_sampling_strategy: random
+  keep_better: true
+  model: !!python/object:rosplat_ns.model.RoSplatModelConfig
+    _target: !!python/name:rosplat_ns.model.RoSplatModel ''
+    backbone: !!python/object:rosplat_ns.backbones.config.BackboneConfig
+      name: sweep
+      release: null
+      scene_scale: null
+      weights: null
+    backdrop: false
+    background_color: black
+    camera_optimizer: !!python/object:nerfstudio.cameras.camera_optimizers.CameraOptimizerConfig
+      _target: !!python/name:nerfstudio.cameras.camera_optimizers.CameraOptimizer ''
+      mode: 'off'
+      optimizer: null
+      rot_l2_penalty: 0.001
+      scheduler: null
+      trans_l2_penalty: 0.01
+    collider_params:
+      far_plane: 6.0
+      near_plane: 2.0
+    color_corrected_metrics: false
+    cull_alpha_thresh: 0.1
+    cull_scale_thresh: 0.5
+    cull_screen_size: 0.15
+    densify_grad_thresh: 0.0008
+    densify_size_thresh: 0.01
+    enable_collider: true
+    eval_num_rays_per_chunk: 4096
+    grid_shape: !!python/tuple
+    - 16
+    - 16
+    - 8
+    inputs: !!python/object:rosplat_ns.data.options.InputConfig
+      max_megapixels: 16.0
+      pixels: 114688
+      views: 2
+    loss: !!python/object:rosplat_ns.options.LossConfig
+      lpips_weight: 0.0
+      surface_weight: 0.05
+    loss_coefficients:
+      rgb_loss_coarse: 1.0
+      rgb_loss_fine: 1.0
+    lpips_metric: false
+    max_gauss_ratio: 10.0
+    n_split_samples: 2
+    normalization: !!python/object:rosplat_ns.options.NormalizationConfig
+      layers: 3
+      m: null
+      mode: surface
+      surface_tau: 0.05
+      tau: 0.5
+    num_downscales: 0
+    num_random: 50000
+    output_depth_during_training: false
+    prompt: null
+    random_init: false
+    random_scale: 10.0
+    rasterize_mode: classic
+    refine_every: 100
+    reset_alpha_every: 30
+    resolution_schedule: 3000
+    sh_degree: 1
+    sh_degree_interval: 1000
+    split_screen_size: 0.05
+    ssim_lambda: 0.2
+    stop_screen_size_at: 4000
+    stop_split_at: 15000
+    use_absgrad: true
+    use_bilateral_grid: false
+    use_scale_regularization: false
+    warmup_length: 500
+project_name: nerfstudio-project
+prompt: null
+relative_model_dir: !!python/object/apply:pathlib.PosixPath
+- nerfstudio_models
+save_only_latest_checkpoint: true
+saved_in: !!python/object/apply:pathlib.PosixPath
+- outputs
+- capture
+- rosplat
+- run
+start_paused: false
+steps_per_eval_all_images: 0
+steps_per_eval_batch: 0
+steps_per_eval_image: 500
+steps_per_save: 1000
+timestamp: run
+use_grad_scaler: false
+viewer: !!python/object:nerfstudio.configs.base_config.ViewerConfig
+  camera_frustum_scale: 0.1
+  default_composite_depth: true
+  image_format: jpeg
+  jpeg_quality: 75
+  make_share_url: false
+  max_num_display_images: 512
+  num_rays_per_chunk: 32768
+  quit_on_train_completion: true
+  relative_log_filename: viewer_log_filename.txt
+  websocket_host: 127.0.0.1
+  websocket_port: null
+  websocket_port_default: 7007
+vis: tensorboard
