@@ -85,7 +85,7 @@ def main(folder: Path = Path("demo"), /) -> None:
     for (method, before), config in zip(befores.items(), configs, strict=True):
         after = Image.open(folder / "renders" / method / "test" / "rgb" / shown.path.name)
         _comparison(folder / f"{method}.jpg", truth, before | {method: after})
-        viewer = [shutil.which("ns-viewer"), "--load-config", config, "--viewer.websocket-host", "127.0.0.1"]
+        viewer = [shutil.which("ns-viewer"), "--load-config", config]
         print(f"\nBefore and after: {folder / f'{method}.jpg'}\nOpen it with: {shlex.join(map(str, viewer))}")
 
 
