@@ -7,10 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rosplat_ns.data.captures import CaptureFolder, find_captures
+from rosplat_ns.data.captures import HOLD_OUT_EVERY, CaptureFolder, find_captures
 from rosplat_ns.data.chunks import ChunkFolder, holds_chunks
 from rosplat_ns.data.collection import Collection
 from rosplat_ns.data.options import ChunkConfig, SamplingConfig
+from splat_core.cache import preload
+from splat_core.capture.frame import Frame
 from splat_core.capture.image_files import ExifRule
 from splat_core.errors import UserError
 from splat_core.host.capture import Capture, load_capture
@@ -46,24 +48,38 @@ class RoSplatDataManager(SplatDataManager):
 
     def load_capture(self) -> Capture:
         config, root = self.config, self.config.dataparser.data
-        load = partial(_load_member, config.dataparser, config.exif)
+        self.collection = None
         if holds_chunks(root):
             self.collection = ChunkFolder(root, config.chunks, config.sampling)
-        elif len(captures := find_captures(root)) > 1:
-            self.collection = CaptureFolder(captures, load, int(config.cache_gigabytes * 1e9))
-        else:
-            self.collection = None
-            return super().load_capture() if captures in ([], [root]) else self._load_at(captures[0])
-        trained = len({name for group in self.collection.groups for name in group})
-        if isinstance(self.collection, ChunkFolder):
             capture = self.collection.shown_capture()
             if state := self.stored_state():
                 CaptureRecord.of_state(state).check_cameras(capture.record.poses, root)
+        elif len(captures := find_captures(root)) > 1:
+            capture = self._shown_capture(root, captures)
+            held_out = [root / name for name in capture.record.held_out_scenes if root / name in captures]
+            load = partial(_load_member, config.dataparser, config.exif)
+            self.collection = CaptureFolder(captures, held_out, load, int(config.cache_gigabytes * 1e9))
         else:
-            capture = self._load_at(Path(self.collection.held_out[0]))
-        shown = capture.train[0].path.parent
-        print(f"{trained} training and {len(self.collection.held_out)} held-out scenes. Showing {shown}.")
+            return self._load_at(captures[0] if captures else root)
+        trained = len({name for group in self.collection.groups for name in group})
+        print(f"{trained} training and {len(self.collection.held_out)} held-out scenes.")
         return capture
+
+    def _shown_capture(self, root: Path, captures: list[Path]) -> Capture:
+        """A saved run's own; or else the first usable one of every eighth, which are held out."""
+        if (state := self.stored_state()) and state["held_out_scenes"]:
+            return self._load_at(root / state["held_out_scenes"][0])
+        held_out = captures[::HOLD_OUT_EVERY]
+        for path in held_out if self.config.tied_to is None else held_out[:1]:
+            try:
+                capture = self._load_at(path)
+                preload(Frame.read, capture.train + capture.held_out)
+            except UserError as error:
+                reason = error
+            else:
+                names = tuple(each.relative_to(root).as_posix() for each in dict.fromkeys([path, *held_out]))
+                return replace(capture, record=replace(capture.record, held_out_scenes=names))
+        raise UserError(f"No held-out capture of {root} can be used. The last: {reason}")
 
     def _load_at(self, path: Path) -> Capture:
         return self.load_with(replace(self.config.dataparser, data=path))

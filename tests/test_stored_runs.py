@@ -86,3 +86,9 @@ def test_format_1_shows_the_floor_that_its_weight_maps_have(format_1):
     (maps := format_1.with_name("weight_maps")).mkdir()
     Image.fromarray(np.array([[153, 255]], np.uint8)).save(maps / "00000_frame_0001.png")
     assert eval_setup(format_1)[1].model.weight_floor.item() == pytest.approx(0.6)
+
+
+def test_format_1_keeps_the_lens_that_it_was_fitted_to(format_1, capsys):
+    edit(lambda content: content.update(is_fisheye=True))(Path("capture"))
+    assert not held_out(format_1)[0].lens.fisheye
+    assert "9 photos have other cameras now than the run" in capsys.readouterr().out

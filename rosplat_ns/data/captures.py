@@ -31,12 +31,13 @@ def scene_of(capture: Capture, sizing: Sizing, cache: BudgetCache, with_held_out
 
 
 class CaptureFolder(Collection):
-    """Every eighth capture is held out whole; the others train with all of their photos."""
+    """Some captures are held out whole; the others train with all of their photos."""
 
-    def __init__(self, captures: list[Path], load: Callable[[Path], Capture], cache_bytes: int) -> None:
-        names = [str(path) for path in captures]
-        self.held_out = names[::HOLD_OUT_EVERY]
-        self.groups = [[name] * SAMPLES_PER_VISIT for place, name in enumerate(names) if place % HOLD_OUT_EVERY]
+    def __init__(
+        self, captures: list[Path], held_out: list[Path], load: Callable[[Path], Capture], cache_bytes: int
+    ) -> None:
+        self.held_out = [str(path) for path in held_out]
+        self.groups = [[str(path)] * SAMPLES_PER_VISIT for path in sorted(set(captures) - set(held_out))]
         self._load, self._cache_bytes = load, cache_bytes // OPEN_GROUPS
         self._scenes = Recent(self._open, OPEN_GROUPS)
 

@@ -37,15 +37,16 @@ class _Image(NamedTuple):
 
 def find_models(root: Path) -> list[Path]:
     """The usual places first."""
-    others = (folder for pattern in ("colmap/sparse/*", "sparse/*") for folder in sorted(root.glob(pattern)))
-    folders = dict.fromkeys([*(root / name for name in USUAL_PLACES), *others, root / "colmap/sparse", root])
+    others = (path.parent for top in ("colmap/sparse", "sparse") for path in sorted(root.glob(f"{top}/**/cameras.*")))
+    folders = dict.fromkeys([*(root / name for name in USUAL_PLACES), *others, root])
     return [folder for folder in folders if _file(folder, "cameras").exists()]
 
 
 def largest_model(root: Path) -> Path | None:
     """COLMAP numbers its models as it finds them, so the first may be a fragment."""
     models = find_models(root)
-    return max(models, key=_count_images) if len(models) > 1 else next(iter(models), None)
+    whole = [model for model in models if _file(model, "images").exists()] or models
+    return max(whole, key=_count_images) if len(whole) > 1 else next(iter(whole), None)
 
 
 def read_colmap(

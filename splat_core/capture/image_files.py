@@ -124,11 +124,12 @@ def read_image(path: Path, shape: Size, rule: ExifRule) -> UInt8[np.ndarray, "he
 
 def _grey_as_bytes(values: np.ndarray, path: Path) -> UInt8[np.ndarray, "height width"]:
     """Pillow would clip 16-bit and floating-point values instead of scaling them."""
-    white = 1 if values.dtype.kind == "f" else 65535
-    # Sharpening overshoots white a little. Far past it, the file has some range of its own.
-    if not values.max() < 2 * white:
+    brightest, is_float = values.max(), values.dtype.kind == "f"
+    white = 1 if is_float else 255 if brightest < 256 else 65535
+    # Sharpening overshoots white a little. Far past it, or with 12 bits in 16, the file has some range of its own.
+    if not brightest < 2 * white or (white == 65535 and brightest < 4096):
         raise UserError(
-            f"{path} has values up to {values.max():g}, where white should be {white}. Save it again as a PNG file."
+            f"{path} has values up to {brightest:g}, where white should be {white}. Save it again as an 8-bit PNG file."
         )
     return (values * (255 / white)).round().clip(0, 255).astype(np.uint8)
 

@@ -25,6 +25,11 @@ def frames_of(shots: list[Shot], root: Path, factor: float, exif: ExifRule) -> l
     return frames
 
 
+def still_there(shots: list[Shot], root: Path, factor: float) -> list[Shot]:
+    copies = _smaller_copies([shot.path for shot in shots], root, "images", factor)
+    return [shot for shot, copy in zip(shots, copies, strict=True) if copy.exists()]
+
+
 def names_of(shots: list[Shot], root: Path) -> list[str]:
     """Without the extension, which converting the photos changes. A repeat gets a number."""
     names, counts = [], Counter[str]()

@@ -1,7 +1,7 @@
 """A first look at a few photos: do the cameras make sense, and how far away is what they see?"""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,9 +11,10 @@ from jaxtyping import Float
 from torch import Tensor
 
 from splat_core.cache import load_all
+from splat_core.capture.conventions import MISTAKES
 from splat_core.capture.frame import Frame
 from splat_core.capture.lens import pinhole_zoom
-from splat_core.capture.listing import OTHER_AXES, Listing, Poses
+from splat_core.capture.listing import Listing, Poses
 from splat_core.capture.placement import Placement, in_sight, seen_depth
 from splat_core.errors import UserError
 from splat_core.geometry.cameras import CameraBatch
@@ -21,27 +22,16 @@ from splat_core.geometry.triangulation import Features, find_features, triangula
 from splat_core.images.resampling import resize_bytes
 from splat_core.view import View
 
-_Mistakes = dict[str, Callable[[Poses], Poses]]
-"""What the poses seem to be and what to do about it, with the function that does it."""
-_JSON_MISTAKES: _Mistakes = {
-    "in OpenCV's axes (y down, z forward). Negate the second and third column of each transform_matrix": (
-        lambda poses: poses @ OTHER_AXES
-    ),
-    "world-to-camera. Invert each transform_matrix": np.linalg.inv,
-    "world-to-camera, in OpenCV's axes. Invert each transform_matrix, then negate its second and third column": (
-        lambda poses: np.linalg.inv(poses) @ OTHER_AXES
-    ),
-}
-_MODEL_MISTAKES: _Mistakes = {
-    "inverted, camera-to-world for world-to-camera. Invert each": lambda poses: (
-        np.linalg.inv(poses @ OTHER_AXES) @ OTHER_AXES
-    )
-}
 _MOST_ZOOM = 1.3  # No real lens needs over about 1.15.
 _GROUPS, _GROUP_PHOTOS = 3, 3
 _MATCHING_SIDE, _COLOR_SIDE = 400, 48
-_LEAST_AGREEMENT = 0.3  # A correlation of colours. Unrelated ones stay well under it.
+LEAST_AGREEMENT = 0.3  # A correlation of colours. Real captures give 0.45 to 0.75.
+_CLEARLY_BETTER = 0.15
+_PLENTY_MATCHED = 0.1  # Of all features. A wrong convention explains a few percent at most.
+_LEAST_BASELINE = 1e-4  # Of the depth: a fraction of a pixel of parallax.
+_COMPARED_POINTS = 50_000
 _FEWEST_POINTS = 20
+_ONE_POINT = "all its cameras stand at one point"
 _GUESSED_DEPTH = 1.5  # With nothing to go by, in units of the cameras' usual distance from their middle.
 
 
@@ -50,9 +40,7 @@ def survey(listing: Listing, frames: Sequence[Frame], usable: Sequence[int]) -> 
     _check_lenses(listing)
     _check_poses_differ(listing)
     sample, poses = _Sample(listing, frames, usable), listing.poses
-    agreement = sample.color_agreement(poses)
-    if agreement < _LEAST_AGREEMENT:
-        _check_convention(listing, sample, agreement)
+    _check_convention(listing, sample)
     placement = Placement.around(poses)
     if listing.points is not None and len(listing.points[0]) >= _FEWEST_POINTS:
         views = _views(frames, placement.poses(poses))
@@ -64,11 +52,21 @@ def survey(listing: Listing, frames: Sequence[Frame], usable: Sequence[int]) -> 
     else:
         points = sample.matches(poses)
         depth = seen_depth(sample.views(poses), points) if len(points) >= _FEWEST_POINTS else None
-    return (depth or _GUESSED_DEPTH) / placement.scale
+    depth = (depth or _GUESSED_DEPTH) / placement.scale
+    if np.ptp(poses[:, :3, 3], axis=0).max() < _LEAST_BASELINE * depth:
+        raise _no_depth(listing, _ONE_POINT)
+    return depth
 
 
 def _check_lenses(listing: Listing) -> None:
     for shot in listing.shots:
+        lens, (width, height) = shot.lens, shot.size
+        if min(lens.fx, lens.fy) < 0.05 or all(abs(abs(centre - 0.5) - 0.5) < 0.02 for centre in (lens.cx, lens.cy)):
+            raise UserError(
+                f"{listing.source}: a focal length of {lens.fx * width:g} and a centre of ({lens.cx * width:g}, "
+                f"{lens.cy * height:g}) cannot be meant for {shot.path.name}. Give them in pixels of its "
+                f"{width}x{height}."
+            )
         if pinhole_zoom(shot.lens) > _MOST_ZOOM:
             k1, k2 = shot.lens.distortion[:2]
             raise UserError(
@@ -80,30 +78,42 @@ def _check_lenses(listing: Listing) -> None:
 
 def _check_poses_differ(listing: Listing) -> None:
     poses = listing.poses
-    if np.ptp(poses[:, :3, 3], axis=0).max() <= 1e-9 * np.abs(poses[:, :3, 3]).max():
-        fault = "all its cameras stand at one point"
-    elif (most := max(Counter(pose.tobytes() for pose in poses).values())) > len(poses) / 2:
-        fault = f"{most} of its {len(poses)} photos have the very same pose"
-    else:
-        return
-    raise UserError(
+    spread, largest = np.ptp(poses[:, :3, 3], axis=0).max(), np.abs(poses[:, :3, 3]).max()
+    # Any less is rounding: of single precision near the origin, and of double on a map's grid.
+    if spread <= max(min(1e-5 * largest, 1e-4), 1e-12 * largest):
+        raise _no_depth(listing, _ONE_POINT)
+    if (most := max(Counter(pose.tobytes() for pose in poses).values())) > len(poses) / 2:
+        raise _no_depth(listing, f"{most} of its {len(poses)} photos have the very same pose")
+
+
+def _no_depth(listing: Listing, fault: str) -> UserError:
+    return UserError(
         f"{listing.source}: {fault}, so depth cannot be found. Finding the poses has likely failed, or the camera did "
         "not move. Use photos taken from different places, each with its own pose."
     )
 
 
-def _check_convention(listing: Listing, sample: "_Sample", agreement: float) -> None:
-    """Stops only if a known mistake explains the photos far better than the poses as they are."""
-    poses, mistakes = listing.poses, _JSON_MISTAKES if listing.source.is_file() else _MODEL_MISTAKES
-    by_color = {mistake: sample.color_agreement(mend(poses)) for mistake, mend in mistakes.items()}
-    mistake = max(by_color, key=by_color.__getitem__)
-    if by_color[mistake] < max(agreement, 0) + _LEAST_AGREEMENT:
-        enough = _FEWEST_POINTS + 3 * len(sample.matches(poses))
-        by_matches = {mistake: len(sample.matches(mend(poses))) for mistake, mend in mistakes.items()}
-        mistake = max(by_matches, key=by_matches.__getitem__)
-        if by_matches[mistake] < enough:
+def _check_convention(listing: Listing, sample: "_Sample") -> None:
+    """Stops only if a known mistake explains the photos clearly better than the poses as they are."""
+    candidates = [listing.poses, *(mistake.mend(listing.poses) for mistake in MISTAKES)]
+    given, *others = map(sample.color_agreement, candidates)
+    if max(given, *others) >= LEAST_AGREEMENT:
+        is_mistaken = max(others) > given + _CLEARLY_BETTER
+    else:
+        given = len(sample.matches(listing.poses))
+        if given > _PLENTY_MATCHED * sample.feature_count():
             return
-    raise UserError(f"{listing.source}: the poses do not fit the photos. They seem to be {mistake}.")
+        others = [len(sample.matches(poses)) for poses in candidates[1:]]
+        is_mistaken = max(others) > _FEWEST_POINTS + 3 * given
+    if is_mistaken:
+        mistake = MISTAKES[np.argmax(others)]
+        advice = mistake.in_json if listing.source.is_file() else mistake.in_model
+        raise UserError(f"{listing.source}: the poses do not fit the photos. They seem to be {advice}.")
+
+
+def color_agreement(listing: Listing, frames: Sequence[Frame]) -> float:
+    """How well the listing's points show what its photos do, up to 1."""
+    return _Sample(listing, frames, range(len(frames))).color_agreement(listing.poses)
 
 
 def _views(frames: Sequence[Frame], poses: Float[Tensor, "n 3 4"]) -> list[View]:
@@ -119,6 +129,7 @@ class _Sample:
         self._frames, self._points = [frames[place] for place in self._places], listing.points
         width, height = (round(side * _MATCHING_SIDE / max(self._frames[0].size)) or 1 for side in self._frames[0].size)
         self._photos = list(load_all(lambda frame: resize_bytes(frame.read().rgb, (width, height)), self._frames))
+        self._small_photos = [resize_bytes(photo, (_COLOR_SIDE, _COLOR_SIDE)) for photo in self._photos]
 
     def views(self, poses: Poses) -> list[View]:
         return _views(self._frames, Placement.around(poses).poses(poses[self._places]))
@@ -127,13 +138,14 @@ class _Sample:
         """The median correlation of the nearest points' colours with the pixels that they land on."""
         if self._points is None:
             return 0.0
-        positions, colors = Placement.around(poses).points(self._points[0]), torch.from_numpy(self._points[1])
+        positions, colors = (part[:: 1 + len(part) // _COMPARED_POINTS] for part in self._points)
+        points, shades = Placement.around(poses).points(positions), torch.from_numpy(colors)
         correlations = []
-        for view, photo in zip(self.views(poses), self._photos, strict=True):
-            seen, pixels, depths = in_sight(view.resized(_COLOR_SIDE, _COLOR_SIDE), positions)
+        for view, photo in zip(self.views(poses), self._small_photos, strict=True):
+            seen, pixels, depths = in_sight(view.resized(_COLOR_SIDE, _COLOR_SIDE), points)
             nearest = depths.new_zeros(_COLOR_SIDE**2).scatter_reduce(0, pixels, depths, "amin", include_self=False)
-            shown = resize_bytes(photo, (_COLOR_SIDE, _COLOR_SIDE)).flatten(0, 1)[pixels]
-            pairs = torch.stack([colors[seen], shown]).float()[:, depths == nearest[pixels]]
+            shown = photo.flatten(0, 1)[pixels]
+            pairs = torch.stack([shades[seen], shown]).float()[:, depths == nearest[pixels]]
             first, second = (pairs - pairs.mean(1, keepdim=True)).flatten(1)
             enough = pairs.shape[1] >= _FEWEST_POINTS
             correlations.append(torch.cosine_similarity(first, second, dim=0).item() if enough else 0.0)
@@ -142,6 +154,9 @@ class _Sample:
     def matches(self, poses: Poses) -> Float[Tensor, "points 3"]:
         """The features that two photos share and that the poses explain."""
         return triangulate(self._features, CameraBatch.of(self.views(poses)))
+
+    def feature_count(self) -> int:
+        return sum(len(each.places) for each in self._features)
 
     @cached_property
     def _features(self) -> list[Features]:

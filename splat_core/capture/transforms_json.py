@@ -76,13 +76,14 @@ def _shots(path: Path, content: dict[str, Any], finder: ImageFinder, exif: ExifR
     frames = content.get("frames")
     if not isinstance(frames, list) or not frames:
         raise UserError(f'{path} has no list of "frames".')
-    shots, shared = [], _spelled_out(content, str(path))
+    shots, shared = [], _spelled_out(content, str(path), _says_fisheye(content))
     for number, frame in enumerate(frames):
         if not isinstance(frame, dict) or not isinstance(frame.get("file_path"), str):
             raise UserError(f'{path}: frame {number} has no "file_path".')
         photo = finder.find(_beside(path, frame["file_path"]))
         if photo.exists() or not skip_missing:
-            shots.append(_shot(path, photo, ChainMap(_spelled_out(frame, str(path)), shared), exif))
+            own = _spelled_out(frame, str(path), _says_fisheye(content | frame))
+            shots.append(_shot(path, photo, ChainMap(own, shared), exif))
     if not shots:
         raise UserError(f"{path}: none of its photos exists, such as {photo}.")
     if len(shots) < len(frames):
@@ -92,16 +93,25 @@ def _shots(path: Path, content: dict[str, Any], finder: ImageFinder, exif: ExifR
     return shots
 
 
-def _spelled_out(entries: dict[str, Any], source: str) -> dict[str, Any]:
+def _spelled_out(entries: dict[str, Any], source: str, is_fisheye: bool) -> dict[str, Any]:
     """With one spelling for each thing, so that a frame's own values hide the shared ones."""
     entries = {key: value for key, value in entries.items() if value is not None}
-    if "distortion_params" in entries and "624" not in str(entries.get("camera_model")):
-        listed = _numbers(entries["distortion_params"], [(6,)], f'{source}: "distortion_params"')
-        entries |= dict(zip(_LISTED_DISTORTION, listed, strict=True))
+    if (listed := entries.get("distortion_params")) is not None and "624" not in str(entries.get("camera_model")):
+        # Four values are a fisheye's k1 to k4, but OpenCV's k1, k2, p1 and p2: only zeros mean the same in any order.
+        is_plain = isinstance(listed, list) and (not any(listed[2:]) or (len(listed) == 4 and is_fisheye))
+        padded = (listed + [0] * 6)[:6] if is_plain else listed
+        what = f'{source}: "distortion_params" ({", ".join(_LISTED_DISTORTION)})'
+        entries |= dict(zip(_LISTED_DISTORTION, _numbers(padded, [(6,)], what), strict=True))
+    if "is_fisheye" in entries:
+        entries.setdefault("camera_model", "OPENCV")
     for flag, model in _MODEL_FLAGS.items():
         if _is_set(entries.get(flag)):
             entries["camera_model"] = model
     return entries
+
+
+def _says_fisheye(entries: dict[str, Any]) -> bool:
+    return "FISHEYE" in str(entries.get("camera_model")).upper() or _is_set(entries.get("is_fisheye"))
 
 
 def _is_set(flag: Any) -> bool:
@@ -122,7 +132,9 @@ def _shot(path: Path, photo: Path, entries: ChainMap[str, Any], exif: ExifRule) 
     fx = _focal_length(entries, "x", width, named)
     if fx is None:
         raise UserError(f'{named("fl_x")} must be a finite number, unless "camera_angle_x" is given.')
-    values = {"fx": fx, "fy": _focal_length(entries, "y", height, named) or fx, "cx": width / 2, "cy": height / 2}
+    has_own_angle = "fl_x" not in entries.maps[0] and entries.maps[0].keys() & {"x_fov", "camera_angle_x"}
+    fy = _focal_length(ChainMap(entries.maps[0]) if has_own_angle else entries, "y", height, named)
+    values = {"fx": fx, "fy": fy or fx, "cx": width / 2, "cy": height / 2}
     stated = (key for key in ("cx", "cy", *DISTORTION_NAMES) if key in entries)
     values |= {key: _numbers(entries[key], [()], named(key)).item() for key in stated}
     lens = Lens.of(str(entries.get("camera_model", "OPENCV")).strip().upper(), values, (width, height), path)

@@ -15,7 +15,7 @@ from splat_core.capture.image_files import ExifRule
 from splat_core.capture.listing import Listing
 from splat_core.capture.placement import Placement
 from splat_core.capture.points import Points, usable_points
-from splat_core.capture.sizes import fitting_factor, frames_of, names_of
+from splat_core.capture.sizes import fitting_factor, frames_of, names_of, still_there
 from splat_core.capture.survey import survey
 from splat_core.errors import UserError
 from splat_core.host.dataset import cameras_of
@@ -57,13 +57,17 @@ def load_capture(
     root = root_of(parser)
     model = root / record.model if record and record.model and (root / record.model).is_dir() else None
     listing = read_listing(parser, exif, model)
-    names, factor = names_of(listing.shots, root), getattr(parser, "downscale_factor", None)
-    if record:
-        record.check_cameras(dict(zip(names, record.placement.poses(listing.poses), strict=True)), root)
-    if factor is None:
+    if (factor := getattr(parser, "downscale_factor", None)) is None:
         factor = record.factor if record else fitting_factor(listing.shots, root, max_side, exif, keep_pixels)
     if factor <= 0:
         raise UserError(f"--downscale-factor must be positive, not {factor}.")
+    if record:
+        listing = listing.in_single_precision() if record.single_precision else listing
+        record.check_cameras(
+            dict(zip(names_of(listing.shots, root), record.placement.poses(listing.poses), strict=True)), root
+        )
+        listing = replace(listing, shots=still_there(listing.shots, root, factor) or listing.shots)
+    names = names_of(listing.shots, root)
     split = _kept_split(record, names, root) if record else split_of(parser, listing)
 
     # Only these need exist.
@@ -76,10 +80,12 @@ def load_capture(
 
     color = getattr(parser, "alpha_color", None)
     backdrop = tuple(get_color(color).tolist()) if color else None
-    posed = {
-        place: replace(frame, camera_to_world=pose, backdrop=backdrop, name=names[place])
-        for place, frame, pose in zip(used, frames, record.placement.poses(shown.poses), strict=True)
-    }
+    posed = {}
+    for place, frame in zip(used, frames, strict=True):
+        name = names[place]
+        posed[place] = replace(
+            frame, camera_to_world=record.poses[name], lens=record.lenses[name], backdrop=backdrop, name=name
+        )
     train, held_out = ([posed[place] for place in split[name]] for name in ("train", eval_split))
     points = listing.points and (record.placement.points(listing.points[0]), torch.from_numpy(listing.points[1]))
     parsed = _host_outputs(train, listing, record.placement, getattr(parser, "scene_scale", 1.5))
@@ -98,6 +104,7 @@ def record_of(
         dict(zip(names, placement.poses(listing.poses), strict=True)),
         factor,
         listing.source.relative_to(root).as_posix() if is_colmap else None,
+        {name: shot.lens for name, shot in zip(names, listing.shots, strict=True)},
     )
 
 
@@ -110,7 +117,9 @@ def _kept_split(record: CaptureRecord, names: list[str], root: Path) -> dict[str
 
 
 def _notes(listing: Listing, names: list[str], record: CaptureRecord) -> tuple[str, ...]:
+    cameras = record.placement.poses(listing.poses), [shot.lens for shot in listing.shots]
     counts = {
+        "photos have other cameras now than the run, which keeps its own.": sum(map(record.differs, names, *cameras)),
         f"photos have no pose in {listing.source}, and are left out.": listing.unposed,
         "of the run's photos are no longer in the capture. The rest keep their place and their split.": len(
             record.poses.keys() - names

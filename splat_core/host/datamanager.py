@@ -103,12 +103,15 @@ class SplatDataManager(FullImageDatamanager):
             return None
         if state := self.stored_state():
             return CaptureRecord.of_state(state)
-        return replace(migrated_record(self.stored_run, parser, max_side, self.config.exif), scale=scale)
+        record = migrated_record(self.stored_run, self._checkpoint()["pipeline"], parser, max_side, self.config.exif)
+        return replace(record, scale=scale)
 
     def stored_state(self) -> dict[str, Any] | None:
-        if (path := self.config.tied_to) is None:
-            return None
-        return copy.deepcopy(read_checkpoint(all_checkpoints(path)[-1] if path.is_dir() else path).get("capture"))
+        return copy.deepcopy(self._checkpoint().get("capture")) if self.config.tied_to else None
+
+    def _checkpoint(self) -> dict[str, Any]:
+        path = self.config.tied_to or Path()
+        return read_checkpoint(all_checkpoints(path)[-1] if path.is_dir() else path)
 
     @property
     def stored_run(self) -> Path:
@@ -138,7 +141,8 @@ class SplatDataManager(FullImageDatamanager):
         is_resized = capture.record.factor != 1 and first.path == first.original
         print(
             f"{len(capture.train)} training and {len(capture.held_out)} held-out photos at "
-            f"{first.size[0]}x{first.size[1]} from {first.path.parent}{', resized in memory' * is_resized}.",
+            f"{first.size[0]}x{first.size[1]} from {first.path.parent}{', resized in memory' * is_resized}"
+            f"{', split as the saved run has them' * (self.config.tied_to is not None)}.",
             *capture.notes,
             sep="\n",
         )

@@ -45,7 +45,9 @@ def read_listing(parser: Any, exif: ExifRule, model: Path | None = None, by_name
     """The default parser stands for whichever format the folder holds. `model` settles a choice of COLMAP models."""
     data, root, kind = parser.data.absolute(), root_of(parser), type(parser)
     if not data.exists():
-        raise UserError(f"The capture {data} does not exist. If a run's capture has moved, set data in its config.yml.")
+        raise UserError(
+            f"The capture {data} does not exist. If a run's has moved, set the top-level data in its config.yml."
+        )
     if kind not in _OURS:
         return _host_listing(parser)
     if data.is_file() and data.suffix.lower() != ".json":

@@ -7,11 +7,13 @@ from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor
 
 from splat_core.capture.frame import Frame
+from splat_core.capture.lens import Lens
 from splat_core.capture.placement import Placement
 from splat_core.errors import UserError
 from splat_core.images.resampling import resize_bytes
@@ -31,6 +33,11 @@ class CaptureRecord:
     factor: float
     model: str | None
     """The COLMAP model's folder within the capture."""
+    lenses: Mapping[str, Lens] = field(default_factory=dict)
+    single_precision: bool = False
+    """Whether the poses were rounded before they were placed, as in format 1."""
+    held_out_scenes: tuple[str, ...] = ()
+    """In a folder of captures. The rest of this record describes the first."""
     scale: int = 1
     """How many times larger than the inputs the scene is rendered."""
     thumbnails: Mapping[str, UInt8[Tensor, "8 8 3"]] = field(default_factory=dict)
@@ -39,14 +46,17 @@ class CaptureRecord:
         """Tensors and plain values."""
         rotation, origin, scale = astuple(self.placement)
         placement = torch.from_numpy(rotation), torch.from_numpy(origin), float(scale)
-        return vars(self) | {"placement": placement, "poses": (list(self.poses), torch.stack([*self.poses.values()]))}
+        poses = list(self.poses), torch.stack([*self.poses.values()])
+        lenses = {name: astuple(lens) for name, lens in self.lenses.items()}
+        return vars(self) | {"placement": placement, "poses": poses, "lenses": lenses}
 
     @staticmethod
     def of_state(state: dict[str, Any]) -> CaptureRecord:
         rotation, origin, scale = state["placement"]
         placement = Placement(rotation.numpy(), origin.numpy(), scale)
-        plain = {name: value for name, value in state.items() if name not in ("placement", "poses")}
-        return CaptureRecord(placement, poses=dict(zip(*state["poses"], strict=True)), **plain)
+        plain = {name: value for name, value in state.items() if name not in ("placement", "poses", "lenses")}
+        lenses = {name: Lens(*values) for name, values in state["lenses"].items()}
+        return CaptureRecord(placement, poses=dict(zip(*state["poses"], strict=True)), lenses=lenses, **plain)
 
     def check_cameras(self, poses: Mapping[str, Tensor], root: Path) -> None:
         """Photos may have been added or removed, and a few moved."""
@@ -56,6 +66,15 @@ class CaptureRecord:
         shifts = torch.stack([(poses[name] - self.poses[name]).abs().max() for name in shared])
         if 2 * (shifts > _POSE_TOLERANCE).sum() >= len(shared):
             raise another_capture(root, "its cameras stand elsewhere")
+
+    def differs(self, name: str, pose: Tensor, lens: Lens) -> bool:
+        """Whether the capture now gives one of the run's photos another camera."""
+        if name not in self.lenses:
+            return False
+        then, now = (np.hstack(astuple(each)) for each in (self.lenses[name], lens))
+        return bool(
+            (pose - self.poses[name]).abs().max() > _POSE_TOLERANCE or np.abs(then - now).max() > _POSE_TOLERANCE
+        )
 
     def check_photos(self, frames: Sequence[Frame], root: Path) -> None:
         known = [frame for frame in frames if frame.name in self.thumbnails]

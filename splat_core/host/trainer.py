@@ -120,6 +120,8 @@ class SplatTrainer(Trainer):
         config = self.config
         if own := all_checkpoints(self.checkpoint_dir):  # As with --load-config: go on, never start over on top.
             return own[-1]
+        if config.load_checkpoint and config.load_checkpoint.is_dir():
+            raise UserError(f"--load-checkpoint {config.load_checkpoint} is a folder. Give it as --load-dir.")
         if config.load_dir is None:
             return config.load_checkpoint
         found = all_checkpoints(config.load_dir) or all_checkpoints(config.load_dir / config.relative_model_dir)

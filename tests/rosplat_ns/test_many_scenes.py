@@ -171,3 +171,14 @@ def test_a_bad_capture_among_many_is_skipped(capture, tmp_path, capsys):
     (tmp_path / "captures/b/transforms.json").write_text("{")
     train(configure(tmp_path / "captures", tmp_path / "out", 8, FLAT))
     assert re.search("Skipping a sample. .*b/transforms.json", capsys.readouterr().out)
+
+
+def test_a_run_keeps_its_held_out_captures_and_shows_the_first_usable_one(capture, tmp_path):
+    for name in "bcdefghijk":
+        shutil.copytree(capture, tmp_path / "captures" / name)
+    (tmp_path / "captures/b/images/frame_0008.png").write_bytes(b"")
+    train(config := configure(tmp_path / "captures", tmp_path / "out", 0, FLAT))
+    shutil.rmtree(tmp_path / "captures/d")
+    shutil.rmtree(tmp_path / "captures/e")
+    shutil.copytree(capture, tmp_path / "captures/a")
+    assert [name[-1] for name in reopen(config).datamanager.collection.held_out] == ["j", "b"]

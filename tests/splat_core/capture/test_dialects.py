@@ -57,7 +57,7 @@ def no_extension(content):
 def own_angle_beats_shared_length(content):
     for frame in content["frames"]:
         frame["x_fov"] = np.degrees(2 * np.arctan(content["w"] / 2 / content["fl_x"]))
-    content["fl_x"] *= 2
+    content["fl_x"] = content["fl_y"] = 2 * content["fl_x"]
 
 
 def colmap_in_utm(folder):
@@ -101,6 +101,11 @@ def binary_fragment_first(folder):
     as_binary(folder / "colmap/sparse/7")
 
 
+def nested_model_beside_an_unfinished_one(folder):
+    fragment_first(folder, "sparse/0/models/1")
+    shutil.copy(folder / "sparse/0/cameras.txt", folder)
+
+
 def small_copies_named_otherwise(folder):
     for number, path in enumerate(sorted((folder / "images_4").iterdir(), reverse=True)):
         path.rename(path.with_name(f"image{number:03d}.png"))
@@ -128,6 +133,8 @@ def small_copies_in_another_format(folder):
         colmap_with_reversed_ids,
         fragment_first,
         binary_fragment_first,
+        nested_model_beside_an_unfinished_one,
+        pytest.param(edit(lambda content: content.update(distortion_params=[0] * 5)), id="five_zeros"),
         small_copies_named_otherwise,
         small_copies_in_another_format,
     ],
@@ -225,6 +232,14 @@ def test_colmaps_lenses_project_as_opencv_does(capture_copy, camera, extra):
     expected = project(ray, none, none, matrix, np.array(extra))[0][0, 0]
     assert lens.source(*(matrix @ ray[0, 0])[:2], 1.0) == pytest.approx(expected, abs=1e-9)
     assert lens.fisheye == (camera == "OPENCV_FISHEYE")
+
+
+def test_a_fisheyes_four_values_and_a_frame_that_is_no_fisheye(capture_copy):
+    with transforms(capture_copy) as content:
+        content.update(is_fisheye=True, distortion_params=[0.01, 0.02, 0.03, 0.04])
+        content["frames"][2].update(is_fisheye=False, distortion_params=[0] * 6)
+    first, second = (frame.lens for frame in load(capture_copy).train[:2])
+    assert first.fisheye and first.distortion == (0.01, 0.02, 0.03, 0.04, 0, 0) and second.is_pinhole
 
 
 def test_split_files_keep_their_intrinsics_and_any_image_format(capture_copy):

@@ -99,3 +99,11 @@ def test_floating_point_grey_runs_from_0_to_1_or_is_refused(tmp_path):
     Image.fromarray(GREY * np.float32(3)).save(tmp_path / "a.tif")
     with pytest.raises(UserError, match=r"a\.tif has values up to 765.*PNG"):
         read_image(tmp_path / "a.tif", SIZE, "auto")
+
+
+def test_wide_integers_hold_8_or_16_bits_or_are_refused(tmp_path):
+    Image.fromarray(GREY.astype(np.int32)).save(tmp_path / "a.tif")
+    assert np.array_equal(read_image(tmp_path / "a.tif", SIZE, "auto")[..., 0], GREY)
+    Image.fromarray(GREY.astype(np.uint16) * 16).save(tmp_path / "a.tif")
+    with pytest.raises(UserError, match="values up to 4080"):
+        read_image(tmp_path / "a.tif", SIZE, "auto")

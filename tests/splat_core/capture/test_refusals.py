@@ -20,11 +20,29 @@ from tests.splat_core.capture.editing import (
 )
 
 FLIP = [1, -1, -1, 1]
+OFFSET = np.outer([1, 0, 2, 0], np.eye(4)[3])
+
+
+def rotation_transposed(pose):
+    return np.block([[pose[:3, :3].T, pose[:3, 3:]], [pose[3:]]])
+
+
+def inverted_between_flips(pose):
+    return np.linalg.inv(pose * FLIP) * FLIP
+
+
 MISTAKES = [
     (lambda pose: pose * FLIP, "Negate the second and third column", lambda pose: pose * FLIP),
     (np.linalg.inv, "world-to-camera. Invert each", np.linalg.inv),
     (lambda pose: np.linalg.inv(pose * FLIP), "Invert each.*then negate", lambda pose: np.linalg.inv(pose) * FLIP),
     (np.transpose, "Transpose it", np.transpose),
+    (lambda pose: pose * [-1, 1, -1, 1], "Negate the first and third column", lambda pose: pose * [-1, 1, -1, 1]),
+    (lambda pose: pose * [-1, -1, 1, 1], "Negate the first and second column", lambda pose: pose * [-1, -1, 1, 1]),
+    (lambda pose: pose * [-1, 1, 1, 1], "Negate the first column", lambda pose: pose * [-1, 1, 1, 1]),
+    (lambda pose: pose * [1, -1, 1, 1], "Negate the second column", lambda pose: pose * [1, -1, 1, 1]),
+    (lambda pose: pose * [1, 1, -1, 1], "Negate the third column", lambda pose: pose * [1, 1, -1, 1]),
+    (rotation_transposed, "Transpose the 3x3 rotation", rotation_transposed),
+    (inverted_between_flips, "invert it, and negate them again", inverted_between_flips),
 ]
 
 
@@ -55,10 +73,13 @@ def test_the_photos_alone_tell_the_convention(larger_capture, tmp_path, mistake,
     assert load(folder).points is None
 
 
-def test_a_colmap_model_written_with_inverted_poses(capture_copy):
-    change_poses(capture_copy, lambda pose: np.linalg.inv(pose * FLIP) * FLIP)
+@pytest.mark.parametrize(
+    ("mistake", "message"), [(inverted_between_flips, "Invert each"), (MISTAKES[0][0], "Reverse each camera's y and z")]
+)
+def test_a_colmap_model_in_another_convention(capture_copy, mistake, message):
+    change_poses(capture_copy, mistake)
     only_colmap(capture_copy)
-    with pytest.raises(UserError, match="sparse/0.*inverted"):
+    with pytest.raises(UserError, match=f"sparse/0.*{message}"):
         load(capture_copy)
 
 
@@ -90,6 +111,13 @@ def cut_binary_model(folder):
     ("damage", "message"),
     [
         (share_a_pose(17), "transforms.json: all its cameras stand at one point"),
+        (
+            lambda folder: change_poses(folder, lambda pose: np.eye(4) + OFFSET * (1 + 1e-7 * pose[0, 3])),
+            "stand at one point",
+        ),
+        (edit(lambda c: c.update(fl_x=0.96, fl_y=1.44)), "0.96 .* Give them in pixels of its 96x64"),
+        (edit(lambda c: c.update(cx=0.5, cy=0.5)), r"centre of \(0.5, 0.5\)"),
+        (edit(lambda c: c.update(distortion_params=[0.1, 0, 0.01, 0])), r"\(k1, k2, k3, k4, p1, p2\) must be 6"),
         (on_a_tripod, "stand at one point"),
         (share_a_pose(12), "12 of its 17 photos have the very same pose"),
         (edit(lambda c: c.update(k1=8.5, k2=-38.6)), r"frame_0001.png \(k1 = 8.5, k2 = -38.6\) folds"),

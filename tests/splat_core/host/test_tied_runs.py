@@ -62,12 +62,33 @@ def resumed_from(run, data):
 
 def test_removed_and_added_photos_change_no_score(run, capture_copy, capsys):
     before = scores(run)
-    shutil.copy(capture_copy / "images/frame_0001.png", capture_copy / "images/a new one.png")
+    for path in capture_copy.glob("images*/frame_0001.png"):
+        shutil.copy(path, path.with_name("a new one.png"))
     with transforms(capture_copy) as content:
         content["frames"][1:3] = [content["frames"][1] | {"file_path": "images/a new one.png"}]
         del content["frames"][-1], before["images/frame_0016"]
     assert scores(run) == before
     assert re.search("3 of the run's photos are no longer.*\n1 photos are newer", capsys.readouterr().out)
+
+
+def test_a_deleted_file_and_a_few_changed_cameras_change_no_score(run, capture_copy, capsys):
+    before = scores(run)
+    for path in capture_copy.glob("images*/frame_0004.png"):
+        path.unlink()
+    with transforms(capture_copy) as content:
+        content["frames"][0]["fl_x"] = 300
+        content["frames"][8]["transform_matrix"][0][3] += 0.5
+    assert scores(run) == before
+    assert re.search("2 photos have other cameras.*\n1 of the run's photos", capsys.readouterr().out)
+
+
+def test_a_folder_given_as_a_checkpoint_is_sent_to_load_dir(run, capture_copy):
+    config = resumed_from(run, capture_copy)
+    config.load_dir, config.load_checkpoint = None, run.parent
+    with pytest.raises(SystemExit, match="Give it as --load-dir"):
+        prepare(config)
+    config.load_dir, config.load_checkpoint = run.parent, None
+    assert prepare(config).steps_done == 2
 
 
 def test_training_on_needs_the_training_photos_back(run, capture_copy):
@@ -89,7 +110,7 @@ def other_path(folder):
 
 def other_photos(folder):
     for path in folder.glob("images*/*"):
-        ImageOps.flip(Image.open(path)).save(path)
+        ImageOps.invert(Image.open(path)).save(path)
 
 
 @pytest.mark.parametrize(
@@ -115,7 +136,7 @@ def test_another_capture_is_refused_and_trains_as_a_new_run(run, capture_copy, c
 
 def test_a_moved_capture_is_found_by_editing_data(run, capture_copy, tmp_path):
     before, moved = scores(run), capture_copy.rename(tmp_path / "moved here")
-    with pytest.raises(SystemExit, match="set data in its config.yml"):
+    with pytest.raises(SystemExit, match="set the top-level data in its config.yml"):
         scores(run)
     set_line(run, "data", moved)
     assert scores(run) == before
