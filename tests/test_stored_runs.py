@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from nerfstudio.data.dataparsers.nerfstudio_dataparser import NerfstudioDataParserConfig
 from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image
 
@@ -92,3 +93,15 @@ def test_format_1_keeps_the_lens_that_it_was_fitted_to(format_1, capsys):
     edit(lambda content: content.update(is_fisheye=True))(Path("capture"))
     assert not held_out(format_1)[0].lens.fisheye
     assert "9 photos have other cameras now than the run" in capsys.readouterr().out
+
+
+def test_format_1_keeps_the_rounded_cameras_that_nerfstudios_parser_gave_it(format_1, capsys):
+    move(Path("capture"), shift=(500_000.3, 4_500_000.7, 100))
+    parsed = (
+        NerfstudioDataParserConfig(data=Path("capture"), eval_mode="interval").setup().get_dataparser_outputs("val")
+    )
+    parsed.save_dataparser_transform(format_1.with_name("dataparser_transforms.json"))
+    torch.testing.assert_close(
+        torch.stack([frame.camera_to_world for frame in held_out(format_1)]), parsed.cameras.camera_to_worlds
+    )
+    assert "has changed" not in capsys.readouterr().out

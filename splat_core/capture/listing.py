@@ -1,6 +1,6 @@
 """A capture as its files state it: any format, its own coordinates, and full precision."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -45,10 +45,6 @@ class Listing:
     @property
     def poses(self) -> Poses:
         return np.stack([shot.camera_to_world for shot in self.shots])
-
-    def in_single_precision(self) -> "Listing":
-        shots = [replace(shot, camera_to_world=shot.camera_to_world.astype("f4").astype(float)) for shot in self.shots]
-        return replace(self, shots=shots)
 
 
 def places_of(paths: list[Path], shots: list[Shot], source: Path) -> list[int]:

@@ -27,7 +27,7 @@ _GROUPS, _GROUP_PHOTOS = 3, 3
 _MATCHING_SIDE, _COLOR_SIDE = 400, 48
 LEAST_AGREEMENT = 0.3  # A correlation of colours. Real captures give 0.45 to 0.75.
 _CLEARLY_BETTER = 0.15
-_PLENTY_MATCHED = 0.1  # Of all features. A wrong convention explains a few percent at most.
+_PLENTY_MATCHED = 0.15  # Of all features, which a wrong convention does not come near.
 _LEAST_BASELINE = 1e-4  # Of the depth: a fraction of a pixel of parallax.
 _COMPARED_POINTS = 50_000
 _FEWEST_POINTS = 20
@@ -94,21 +94,25 @@ def _no_depth(listing: Listing, fault: str) -> UserError:
 
 
 def _check_convention(listing: Listing, sample: "_Sample") -> None:
-    """Stops only if a known mistake explains the photos clearly better than the poses as they are."""
+    """Stops only if a known mistake explains the photos clearly better than the poses as they are.
+
+    Colours are quick and work on tiny photos, but a bright sky over dark ground can fool them. So features overrule.
+    """
     candidates = [listing.poses, *(mistake.mend(listing.poses) for mistake in MISTAKES)]
-    given, *others = map(sample.color_agreement, candidates)
-    if max(given, *others) >= LEAST_AGREEMENT:
-        is_mistaken = max(others) > given + _CLEARLY_BETTER
+    agreement, *agreements = map(sample.color_agreement, candidates)
+    colors_object = max(agreements) > max(agreement + _CLEARLY_BETTER, LEAST_AGREEMENT)
+    if not colors_object and (agreement >= LEAST_AGREEMENT or sample.matches_plenty(listing.poses)):
+        return
+    count, *counts = (len(sample.matches(poses)) for poses in candidates)
+    if max(counts) > _FEWEST_POINTS + 3 * count:
+        # Some mistakes differ only by a turn of the whole world, which only the points can tell.
+        mistake = MISTAKES[np.argmax(np.where(np.array(counts) > 0.9 * max(counts), agreements, -np.inf))]
+    elif colors_object and count < max(_FEWEST_POINTS, counts[np.argmax(agreements)]):
+        mistake = MISTAKES[np.argmax(agreements)]
     else:
-        given = len(sample.matches(listing.poses))
-        if given > _PLENTY_MATCHED * sample.feature_count():
-            return
-        others = [len(sample.matches(poses)) for poses in candidates[1:]]
-        is_mistaken = max(others) > _FEWEST_POINTS + 3 * given
-    if is_mistaken:
-        mistake = MISTAKES[np.argmax(others)]
-        advice = mistake.in_json if listing.source.is_file() else mistake.in_model
-        raise UserError(f"{listing.source}: the poses do not fit the photos. They seem to be {advice}.")
+        return
+    advice = mistake.in_json if listing.source.is_file() else mistake.in_model
+    raise UserError(f"{listing.source}: the poses do not fit the photos. They seem to be {advice}.")
 
 
 def color_agreement(listing: Listing, frames: Sequence[Frame]) -> float:
@@ -155,8 +159,8 @@ class _Sample:
         """The features that two photos share and that the poses explain."""
         return triangulate(self._features, CameraBatch.of(self.views(poses)))
 
-    def feature_count(self) -> int:
-        return sum(len(each.places) for each in self._features)
+    def matches_plenty(self, poses: Poses) -> bool:
+        return len(self.matches(poses)) > _PLENTY_MATCHED * sum(len(each.places) for each in self._features)
 
     @cached_property
     def _features(self) -> list[Features]:

@@ -62,7 +62,6 @@ def load_capture(
     if factor <= 0:
         raise UserError(f"--downscale-factor must be positive, not {factor}.")
     if record:
-        listing = listing.in_single_precision() if record.single_precision else listing
         record.check_cameras(
             dict(zip(names_of(listing.shots, root), record.placement.poses(listing.poses), strict=True)), root
         )
@@ -80,11 +79,11 @@ def load_capture(
 
     color = getattr(parser, "alpha_color", None)
     backdrop = tuple(get_color(color).tolist()) if color else None
-    posed = {}
+    poses, posed = record.rounded_poses or record.poses, {}
     for place, frame in zip(used, frames, strict=True):
         name = names[place]
         posed[place] = replace(
-            frame, camera_to_world=record.poses[name], lens=record.lenses[name], backdrop=backdrop, name=name
+            frame, camera_to_world=poses[name], lens=record.lenses[name], backdrop=backdrop, name=name
         )
     train, held_out = ([posed[place] for place in split[name]] for name in ("train", eval_split))
     points = listing.points and (record.placement.points(listing.points[0]), torch.from_numpy(listing.points[1]))

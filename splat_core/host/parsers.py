@@ -152,16 +152,20 @@ def _split_by_options(parser: Any, listing: Listing) -> dict[str, list[int]]:
     return {"train": train.tolist(), "val": held_out.tolist()}
 
 
+def upright_turn(parser: Any, listing: Listing) -> np.ndarray:
+    """The host takes a COLMAP model's y for down."""
+    is_turned = listing.source.is_dir() and getattr(parser, "assume_colmap_world_coordinate_convention", True)
+    return _COLMAP_UPRIGHT if is_turned else np.eye(3)
+
+
 def host_placement(parser: Any, listing: Listing) -> Placement:
     """The frame that nerfstudio's own methods give this capture, before the parser's scale factor."""
     if type(parser) is InstantNGPDataParserConfig:
         return Placement(np.eye(3), np.zeros(3), parser.scene_scale)
-    is_blender = listing.source.name == "transforms_train.json" and not parser.data.is_file()
-    if type(parser) not in _OURS[:2] or is_blender:
+    if type(parser) not in _OURS[:2]:
         return Placement(np.eye(3), np.zeros(3), 1.0)
-    is_turned = listing.source.is_dir() and getattr(parser, "assume_colmap_world_coordinate_convention", True)
     # The host's function works in single precision, so it gets poses that are near the origin already.
-    near = replace(Placement.around(listing.poses), rotation=_COLMAP_UPRIGHT if is_turned else np.eye(3))
+    near = replace(Placement.around(listing.poses), rotation=upright_turn(parser, listing))
     poses = torch.cat([near.poses(listing.poses), torch.eye(4)[3:].expand(len(listing.shots), 1, 4)], dim=1)
     method: Any = listing.orientation or parser.orientation_method
     turn, shift = np.split(

@@ -34,8 +34,8 @@ class CaptureRecord:
     model: str | None
     """The COLMAP model's folder within the capture."""
     lenses: Mapping[str, Lens] = field(default_factory=dict)
-    single_precision: bool = False
-    """Whether the poses were rounded before they were placed, as in format 1."""
+    rounded_poses: Mapping[str, Float[Tensor, "3 4"]] = field(default_factory=dict)
+    """Those that a run of format 1 was fitted to, which stand in for `poses`."""
     held_out_scenes: tuple[str, ...] = ()
     """In a folder of captures. The rest of this record describes the first."""
     scale: int = 1

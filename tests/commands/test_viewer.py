@@ -111,7 +111,7 @@ def test_ns_viewer_shows_the_scene_and_our_controls_change_it(finished_run, tmp_
     with viewer(lambda *options: ["ns-viewer", "--load-config", config, *options], tmp_path / "log") as (page, _):
         assert settled_frame(page).std((0, 1)).min() > 8
         if method == "splatsure":
-            for mode in ("fidelity", "sr_weight"):
+            for mode in ("fidelity", "sr_weight", "rgb"):
                 with changes_the_frame(page, 50):
                     choose(page, "Output type", mode)
         else:

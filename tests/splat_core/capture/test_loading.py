@@ -37,6 +37,7 @@ def test_blender_is_recognized(tiny_capture, capture_copy):
     ours, clean = load(capture_copy), load(tiny_capture)
     assert [frame.path.name for frame in ours.held_out] == [frame.path.name for frame in clean.held_out]
     torch.testing.assert_close(ours.train[0].view().intrinsics, clean.train[0].view().intrinsics)
+    torch.testing.assert_close(ours.train[0].camera_to_world, clean.train[0].camera_to_world)
 
 
 def test_an_old_capture_takes_colmaps_points_with_no_prompt_and_no_write(tiny_capture, capture_copy):

@@ -208,3 +208,9 @@ def test_what_is_no_capture_is_told_how_to_become_one(tmp_path, name):
     (tmp_path / name).mkdir() if name == "folder" else (tmp_path / name).write_bytes(b"\xff\x00")
     with pytest.raises(UserError, match=f"{name}.*ns-process-data"):
         load(tmp_path / name)
+
+
+def test_matching_features_overrule_misleading_point_colours(larger_capture, tmp_path, monkeypatch):
+    folder, agreements = shutil.copytree(larger_capture, tmp_path / "capture"), iter([0.1, 0.5])
+    monkeypatch.setattr("splat_core.capture.survey._Sample.color_agreement", lambda *_: next(agreements, 0.0))
+    assert len(load(folder).train) == 21
