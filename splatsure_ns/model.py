@@ -136,18 +136,15 @@ class SplatsureModel(SplatModel):
     def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> Any:
         """Also the scores and the SR weight, once they exist. A free camera is nobody's closest view."""
         outputs = super().get_outputs_for_camera(camera, obb_box)
-        view, frozen, options, floor = (
-            self.view_of(camera),
-            self.scored.load()[0],
-            self.lr_render_options(),
-            self.weight_floor,
-        )
+        frozen, floor = self.scored.load()[0], self.weight_floor
+        if not len(frozen):
+            return outputs
+        view, options = self.view_of(camera), self.lr_render_options()
 
         def fidelity_map() -> Float[Tensor, "height width 1"]:
             return render(cropped(frozen, obb_box), view, options).color[..., :1]
 
-        if len(frozen):
-            outputs["fidelity"] = fidelity_map
-        if len(frozen) and len(floor):
+        outputs["fidelity"] = fidelity_map
+        if len(floor):
             outputs["sr_weight"] = lambda: floor + (1 - floor) * (1 - fidelity_map()).clamp(0, 1)
         return outputs

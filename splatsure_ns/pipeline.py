@@ -84,10 +84,8 @@ class SplatsurePipeline(SplatPipeline):
 
     def _drawing_seconds(self, scale: int) -> float:
         """Of a render and a loss at this scale, there and back, on a copy of the scene."""
-        scene, view = (
-            self.model.scene(0).map(lambda part: part.detach().requires_grad_()),
-            self.datamanager.train_views[0],
-        )
+        scene = self.model.scene(0).map(lambda part: part.detach().requires_grad_())
+        view = self.datamanager.train_views[0]
         view = view.resized(view.width * scale, view.height * scale)
 
         def draw() -> None:

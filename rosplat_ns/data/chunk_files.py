@@ -65,14 +65,13 @@ class Clip:
             raise UserError(f"{self.path} has fewer than 2 frames.")
         lenses, rotations = self.cameras[:, :4], self.cameras[:, 6:].unflatten(1, (3, 4))[..., :3]
         distances = (self.positions - self.positions.median(0).values).norm(dim=1)
+        usual_distance = distances.quantile(0.75, interpolation="lower")
         faults = {
             "that is not finite": not (self.cameras.isfinite().all() and distances.isfinite().all()),
             "wider than 100 degrees": (lenses[:, :2] < SHORTEST_FOCAL).any(),
             "whose centre is outside its image": ((lenses[:, 2:] - 0.5).abs() > 0.5).any(),
             "whose pose is no rotation": not torch.allclose(rotations @ rotations.mT, torch.eye(3), atol=0.02),
-            "far from all the others": distances.max()
-            > FARTHEST_CAMERA * distances.quantile(0.75, interpolation="lower")
-            > 0,
+            "far from all the others": usual_distance > 0 and distances.max() > FARTHEST_CAMERA * usual_distance,
         }
         if fault := next((fault for fault, found in faults.items() if found), None):
             raise UserError(f"{self.path} has a camera {fault}.")

@@ -14,6 +14,8 @@ from splat_core.images.resampling import Size
 
 Coordinates = Float[np.ndarray, "*batch"]
 DISTORTION_NAMES = ("k1", "k2", "k3", "k4", "k5", "k6", "p1", "p2")
+LISTED_DISTORTION = ("k1", "k2", "k3", "k4", "p1", "p2")
+"""What nerfstudio's distortion_params holds, in order."""
 MODELS = {
     "SIMPLE_PINHOLE": "f cx cy",
     "PINHOLE": "fx fy cx cy",

@@ -47,6 +47,16 @@ class Listing:
         return np.stack([shot.camera_to_world for shot in self.shots])
 
 
+def joined(splits: dict[str, list[Shot]]) -> tuple[list[Shot], dict[str, list[int]]]:
+    """The shots of all splits, and each split's places among them."""
+    shots: list[Shot] = []
+    lists = {}
+    for split, more in splits.items():
+        lists[split] = list(range(len(shots), len(shots) + len(more)))
+        shots += more
+    return shots, lists
+
+
 def places_of(paths: list[Path], shots: list[Shot], source: Path) -> list[int]:
     """The shots that a split's list names."""
     wanted = set(paths)

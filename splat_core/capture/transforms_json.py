@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from splat_core.capture.image_files import ExifRule, ImageFinder, image_size
-from splat_core.capture.lens import DISTORTION_NAMES, Lens
-from splat_core.capture.listing import Listing, Poses, Shot, places_of
+from splat_core.capture.lens import DISTORTION_NAMES, LISTED_DISTORTION, Lens
+from splat_core.capture.listing import Listing, Poses, Shot, joined, places_of
 from splat_core.capture.points import read_points
 from splat_core.errors import UserError
 from splat_core.files.json_files import read_json_object
 
 SPLITS = ("train", "val", "test")
-_LISTED_DISTORTION = ("k1", "k2", "k3", "k4", "p1", "p2")
 _MODEL_FLAGS = {
     "is_fisheye": "OPENCV_FISHEYE",
     "latlong": "LATLONG",
@@ -32,7 +31,36 @@ def read_transforms(
 ) -> Listing:
     """The photos come in the order of their names."""
     content, finder = read_json_object(path), ImageFinder()
-    shots = sorted(_shots(path, content, finder, exif, skip_missing), key=lambda shot: shot.path)
+    shots = _shots(path, content, finder, exif, skip_missing)
+    return _listing(path, content, shots, finder, with_points, unstated_transform)
+
+
+def read_split_transforms(folder: Path, exif: ExifRule, with_points: bool) -> Listing:
+    """From transforms_train.json and, if they exist, the files for val and test."""
+    paths = {split: folder / f"transforms_{split}.json" for split in SPLITS}
+    content, finder = read_json_object(paths["train"]), ImageFinder()
+    train = _shots(paths["train"], content, finder, exif, skip_missing=False)
+    listing = _listing(paths["train"], content, train, finder, with_points)
+    others = {
+        split: _shots(paths[split], read_json_object(paths[split]), finder, exif, skip_missing=False)
+        for split in SPLITS[1:]
+        if paths[split].exists()
+    }
+    if not others:
+        return listing
+    shots, lists = joined({"train": train} | others)
+    return replace(listing, shots=shots, lists=lists)
+
+
+def _listing(
+    path: Path,
+    content: dict[str, Any],
+    shots: list[Shot],
+    finder: ImageFinder,
+    with_points: bool,
+    unstated_transform: Poses | None = None,
+) -> Listing:
+    shots = sorted(shots, key=lambda shot: shot.path)
     lists = {}
     for split in SPLITS:
         if (names := content.get(f"{split}_filenames")) is not None:
@@ -54,22 +82,6 @@ def read_transforms(
         _positive(content.get("applied_scale", 1), f'{path}: "applied_scale"'),
         content.get("orientation_override"),
     )
-
-
-def read_split_transforms(folder: Path, exif: ExifRule, with_points: bool) -> Listing:
-    """From transforms_train.json and, if they exist, the files for val and test."""
-    paths = {split: folder / f"transforms_{split}.json" for split in SPLITS}
-    listing, finder = read_transforms(paths["train"], exif, with_points), ImageFinder()
-    stated = {split: path for split, path in paths.items() if path.exists()}
-    if len(stated) == 1:
-        return listing
-    shots: list[Shot] = []
-    lists = {}
-    for split, path in stated.items():
-        more = _shots(path, read_json_object(path), finder, exif, skip_missing=False)
-        lists[split] = list(range(len(shots), len(shots) + len(more)))
-        shots += more
-    return replace(listing, shots=shots, lists=lists)
 
 
 def _shots(path: Path, content: dict[str, Any], finder: ImageFinder, exif: ExifRule, skip_missing: bool) -> list[Shot]:
@@ -100,8 +112,8 @@ def _spelled_out(entries: dict[str, Any], source: str, is_fisheye: bool) -> dict
         # Four values are a fisheye's k1 to k4, but OpenCV's k1, k2, p1 and p2: only zeros mean the same in any order.
         is_plain = isinstance(listed, list) and (not any(listed[2:]) or (len(listed) == 4 and is_fisheye))
         padded = (listed + [0] * 6)[:6] if is_plain else listed
-        what = f'{source}: "distortion_params" ({", ".join(_LISTED_DISTORTION)})'
-        entries |= dict(zip(_LISTED_DISTORTION, _numbers(padded, [(6,)], what), strict=True))
+        what = f'{source}: "distortion_params" ({", ".join(LISTED_DISTORTION)})'
+        entries |= dict(zip(LISTED_DISTORTION, _numbers(padded, [(6,)], what), strict=True))
     if "is_fisheye" in entries:
         entries.setdefault("camera_model", "OPENCV")
     for flag, model in _MODEL_FLAGS.items():

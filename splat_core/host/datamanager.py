@@ -81,7 +81,6 @@ class SplatDataManager(FullImageDatamanager):
         self.train_dataset = FrameDataset(train, [], parsed, self.output_scale)
         self.eval_dataset = FrameDataset(held_out, train, parsed, self.output_scale)
         self.cache = BudgetCache(int(config.cache_gigabytes * 1e9))
-        self._thumbnails = self.capture.record.thumbnails
         self._order: Iterator[int] | None = None
         self._eval_order = itertools.cycle(range(len(held_out)))
         DataManager.__init__(self)
@@ -119,10 +118,6 @@ class SplatDataManager(FullImageDatamanager):
         path = self.config.tied_to or Path()
         return path.parent if path.is_dir() else path.parent.parent
 
-    def record(self) -> CaptureRecord:
-        """For a checkpoint."""
-        return replace(self.capture.record, thumbnails=self._thumbnails)
-
     def check_photos(self) -> None:
         self.capture.record.check_photos(self.capture.train, self.config.dataparser.data)
 
@@ -134,7 +129,9 @@ class SplatDataManager(FullImageDatamanager):
                 "them back to train on, or start a new run without --load-dir."
             )
         self.check_photos()
-        self._thumbnails = self.capture.record.thumbnails or thumbnails_of(self.capture.train)
+        if not self.capture.record.thumbnails:
+            record = replace(self.capture.record, thumbnails=thumbnails_of(self.capture.train))
+            self.capture = replace(self.capture, record=record)
 
     def _announce(self) -> None:
         capture, first = self.capture, self.capture.train[0]

@@ -22,8 +22,8 @@ from nerfstudio.data.utils import dataparsers_utils as host_splits
 
 from splat_core.capture import colmap
 from splat_core.capture.image_files import ExifRule
-from splat_core.capture.lens import Lens
-from splat_core.capture.listing import Listing, Shot
+from splat_core.capture.lens import LISTED_DISTORTION, Lens
+from splat_core.capture.listing import Listing, Shot, joined
 from splat_core.capture.placement import Placement
 from splat_core.capture.points import read_points
 from splat_core.capture.transforms_json import SPLITS, read_split_transforms, read_transforms
@@ -98,16 +98,16 @@ def _host_listing(parser: Any) -> Listing:
     for split in SPLITS[1:]:
         with suppress(Exception):  # Many know only one of the two.
             parsed[split] = parser.setup().get_dataparser_outputs(split)
-    shots: list[Shot] = []
-    lists = {}
-    for split, outputs in parsed.items():
-        lists[split] = list(range(len(shots), len(shots) + len(outputs.image_filenames)))
-        shots += [_host_shot(outputs, index) for index in range(len(outputs.image_filenames))]
+    shots, lists = joined({split: _host_shots(outputs) for split, outputs in parsed.items()})
     train, points = parsed["train"], None
     if "points3D_xyz" in train.metadata:
         points = train.metadata["points3D_xyz"].double().numpy(), train.metadata["points3D_rgb"].numpy()
     applied = np.vstack([train.dataparser_transform[:3], [0, 0, 0, 1]])
     return Listing(parser.data, shots, lists, points, applied, train.dataparser_scale)
+
+
+def _host_shots(parsed: DataparserOutputs) -> list[Shot]:
+    return [_host_shot(parsed, index) for index in range(len(parsed.image_filenames))]
 
 
 def _host_shot(parsed: DataparserOutputs, index: int) -> Shot:
@@ -117,7 +117,7 @@ def _host_shot(parsed: DataparserOutputs, index: int) -> Shot:
     model, size = CameraType(camera.camera_type.item()).name, (int(camera.width), int(camera.height))
     values = {name: getattr(camera, name).item() for name in ("fx", "fy", "cx", "cy")}
     if camera.distortion_params is not None:
-        values |= dict(zip(("k1", "k2", "k3", "k4", "p1", "p2"), camera.distortion_params.tolist(), strict=False))
+        values |= dict(zip(LISTED_DISTORTION, camera.distortion_params.tolist(), strict=False))
     lens = Lens.of({"PERSPECTIVE": "OPENCV", "FISHEYE": "OPENCV_FISHEYE"}.get(model, model), values, size, path)
     mask = parsed.mask_filenames[index] if parsed.mask_filenames else None
     return Shot(path, mask, np.vstack([camera.camera_to_worlds, [0, 0, 0, 1]]), lens, size)
@@ -128,10 +128,8 @@ def split_of(parser: Any, listing: Listing) -> dict[str, list[int]]:
     lists, everything = listing.lists or _split_by_options(parser, listing), range(len(listing.shots))
     listed = {place for places in lists.values() for place in places}
     rest = [place for place in everything if place not in listed]
-    train, held_out = (
-        lists.get("train", rest),
-        lists.get("val") or lists.get("test") or (rest if "train" in lists else []),
-    )
+    train = lists.get("train", rest)
+    held_out = lists.get("val") or lists.get("test") or (rest if "train" in lists else [])
     if len(train) < 2:  # None can be spared.
         train, held_out, lists = list(dict.fromkeys(held_out + train)), [], {}
     if len(train) < 2:
@@ -162,7 +160,7 @@ def host_placement(parser: Any, listing: Listing) -> Placement:
     """The frame that nerfstudio's own methods give this capture, before the parser's scale factor."""
     if type(parser) is InstantNGPDataParserConfig:
         return Placement(np.eye(3), np.zeros(3), parser.scene_scale)
-    if type(parser) not in _OURS[:2]:
+    if type(parser) not in (NerfstudioDataParserConfig, ColmapDataParserConfig):
         return Placement(np.eye(3), np.zeros(3), 1.0)
     # The host's function works in single precision, so it gets poses that are near the origin already.
     near = replace(Placement.around(listing.poses), rotation=upright_turn(parser, listing))
@@ -182,8 +180,8 @@ def host_placement(parser: Any, listing: Listing) -> Placement:
 def choose_placement(parser: Any, listing: Listing, depth: float) -> Placement:
     """The host's frame, so that camera paths and exports line up between methods, unless the scene would not train."""
     placement = host_placement(parser, listing)
-    may_scale, may_centre = getattr(parser, "auto_scale_poses", True), getattr(parser, "center_method", "") != "none"
     if type(parser) not in _OURS:
         return placement
+    may_scale, may_centre = getattr(parser, "auto_scale_poses", True), getattr(parser, "center_method", "") != "none"
     placement = placement.suited(listing.poses, depth, may_scale, may_centre)
     return replace(placement, scale=placement.scale * getattr(parser, "scale_factor", 1.0))

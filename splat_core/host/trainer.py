@@ -158,7 +158,7 @@ class SplatTrainer(Trainer):
                 "pipeline": self.pipeline.state_dict(),
                 "optimizers": {name: optimizer.state_dict() for name, optimizer in self.optimizers.optimizers.items()},
                 "random_state": torch.get_rng_state(),
-                "capture": self.pipeline.datamanager.record().state(),
+                "capture": self.pipeline.datamanager.capture.record.state(),
             }
             path = checkpoint_path(self.checkpoint_dir, last_step)
             write_checkpoint(path, state)
