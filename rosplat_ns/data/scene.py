@@ -1,5 +1,6 @@
 """The photos of one scene at the size that a backbone works at. Everything here is on the CPU."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,10 +10,12 @@ from jaxtyping import Float
 from torch import Tensor
 
 from rosplat_ns.backbones.interface import PosedImages
+from rosplat_ns.backbones.sweep.depth import COARSEST_STRIDE
 from rosplat_ns.data.options import InputConfig
 from rosplat_ns.data.sample import Sample
 from rosplat_ns.inputs.depth_range import FEWEST_POINTS, depth_ranges, triangulate_points
 from rosplat_ns.inputs.images import pose_images, resize_masked, working_size
+from rosplat_ns.inputs.near_limit import FEWEST_PIXELS, SWEPT_PIXELS, SWEPT_VIEWS, confirmed_points, pull_in
 from rosplat_ns.inputs.views import covering_views, draw_training_views, nearest_views
 from splat_core.cache import BudgetCache, load_all
 from splat_core.capture.frame import Frame
@@ -51,9 +54,10 @@ class ScenePhotos:
         cache: BudgetCache,
         points: Float[Tensor, "points 3"] | None = None,
         fixed_range: tuple[float, float] | None = None,
+        check_near: bool = True,
     ) -> None:
         self.frames, self.sizing, self.cache = frames, sizing, cache
-        self.points, self.fixed_range = points, fixed_range
+        self.points, self.fixed_range, self.check_near = points, fixed_range, check_near
         self.size = working_size(*frames[0].size, sizing.multiple, sizing.inputs.pixels)
 
     @cached_property
@@ -64,6 +68,14 @@ class ScenePhotos:
     def depth_range(self) -> Float[Tensor, "views 2"]:
         if self.fixed_range is not None:
             return torch.tensor(self.fixed_range, dtype=torch.float32).repeat(len(self.frames), 1)
+        ranges = self._range_of_points()
+        if not self.check_near or len(self.frames) < 2 or math.prod(self.size) < FEWEST_PIXELS:
+            return ranges
+        size = working_size(*self.size, COARSEST_STRIDE, SWEPT_PIXELS)
+        small = self._posed(covering_views(self.views, ranges, SWEPT_VIEWS), ranges, size)
+        return pull_in(ranges, self.views, confirmed_points(small))
+
+    def _range_of_points(self) -> Float[Tensor, "views 2"]:
         if self.points is not None and len(self.points) >= FEWEST_POINTS:
             return depth_ranges(self.views, self.points)
         # Features match between close views, so a large capture lends a few clusters that are spread over it.
@@ -105,7 +117,9 @@ class ScenePhotos:
         indices = list(range(len(self.frames)) if among is None else among)
         return indices, [self.views[index] for index in indices], self.depth_range[indices]
 
-    def _posed(self, indices: Sequence[int], depth_range: Float[Tensor, "views 2"]) -> PosedImages:
+    def _posed(
+        self, indices: Sequence[int], depth_range: Float[Tensor, "views 2"], size: tuple[int, int] | None = None
+    ) -> PosedImages:
         images, masks = [], []
         for pixels in load_all(self.pixels, list(indices)):
             image, mask = pixels.rgb, pixels.mask
@@ -116,4 +130,4 @@ class ScenePhotos:
             images.append(image)
             masks.append(mask)
         views = [self.views[index] for index in indices]
-        return pose_images(images, views, depth_range[list(indices)], self.size, masks)
+        return pose_images(images, views, depth_range[list(indices)], size or self.size, masks)

@@ -23,18 +23,27 @@ def depth_ranges(views: Sequence[View], points: Float[Tensor, "points 3"] | None
     They come from the sparse points in sight (`triangulate_points` finds some for a capture that has none). A view
     that sees too few takes the others' range; if all do, the range is a wide guess from the cameras' layout.
     """
-    cameras = CameraBatch.of([view.to("cpu") for view in views])
-    ranges = torch.full((len(views), 2), torch.nan)
-    if points is not None:
-        points = points[:: 1 + len(points) // MOST_POINTS].float().cpu()
-        for number in range(len(views)):
-            projected = cameras[number].project((points - cameras.positions[number]).T)
-            depths = projected[2, land(projected)[1]]
-            if len(depths) >= FEWEST_POINTS:
-                ranges[number] = depths.quantile(torch.tensor([0.02, 0.98])) * torch.tensor([NEAR_MARGIN, FAR_MARGIN])
+    points = torch.zeros(0, 3) if points is None else points
+    ranges = depth_quantiles(views, points, [0.02, 0.98]) * torch.tensor([NEAR_MARGIN, FAR_MARGIN])
     if ranges.isnan().all():
+        cameras = CameraBatch.of([view.to("cpu") for view in views])
         return _subject_distances(cameras)[:, None] * torch.tensor([0.3, 20.0])
     return torch.where(ranges.isnan(), ranges.nanmedian(0).values, ranges)
+
+
+def depth_quantiles(
+    views: Sequence[View], points: Float[Tensor, "points 3"], shares: Sequence[float]
+) -> Float[Tensor, "views shares"]:
+    """Of the z of the points in each view's sight, on the CPU. NaN for a view that sees too few."""
+    cameras = CameraBatch.of([view.to("cpu") for view in views])
+    points = points[:: 1 + len(points) // MOST_POINTS].float().cpu()
+    quantiles = torch.full((len(views), len(shares)), torch.nan)
+    for number in range(len(views)):
+        projected = cameras[number].project((points - cameras.positions[number]).T)
+        depths = projected[2, land(projected)[1]]
+        if len(depths) >= FEWEST_POINTS:
+            quantiles[number] = depths.quantile(torch.tensor(shares))
+    return quantiles
 
 
 def _subject_distances(cameras: CameraBatch) -> Float[Tensor, " views"]:
