@@ -20,7 +20,8 @@ FEWEST_PIXELS = 64 * 64
 REACH = 4.0
 """How many times nearer than the present limit the sweep looks."""
 LEAST_CONFIDENCE, TOLERANCE, CONFIRMATIONS = 0.3, 0.03, 2
-NEAREST_SHARE, MARGIN = 0.01, 0.8
+NEAREST_SHARE, MARGIN = 0.002, 0.8
+"""The share is small, since few views see a close thing and few confirmed points are wrong."""
 
 
 @cache
