@@ -6,8 +6,9 @@ import pkgutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rosplat_ns.backbones.depthsplat.releases import ReleaseName
+from rosplat_ns.backbones.depthsplat.releases import RELEASES, ReleaseName
 from rosplat_ns.backbones.interface import Backbone
+from rosplat_ns.backbones.runs import newest_checkpoint, stored_options
 from rosplat_ns.backbones.weights import check_fit
 from splat_core.errors import UserError
 from splat_core.files.torch_files import read_torch_file
@@ -28,7 +29,8 @@ class BackboneConfig:
     name: str = "sweep"
     """'sweep' (built in, small), 'depthsplat' (the paper's; downloaded), or 'package.module:function' for your own."""
     weights: Path | None = None
-    """A file of the backbone's own format, or a step-*.ckpt of a rosplat run. By default, the published weights."""
+    """A file of the backbone's own format; or a rosplat run's folder or step-*.ckpt, which brings the run's other
+    backbone options with it. By default, the published weights."""
     release: ReleaseName | None = None
     """Which DepthSplat model. By default, the one that the weights file is, or else base-dl3dv-256x448-randview2-6."""
     scene_scale: float | None = None
@@ -36,15 +38,36 @@ class BackboneConfig:
 
     def resolved(self) -> BackboneConfig:
         """A copy from which the same network can be built anywhere, without the weights file."""
-        config = replace(self, weights=self.weights and self.weights.resolve())
-        if self.name == "depthsplat":
+        config = replace(self, weights=self.weights and self.weights.resolve())._with_options_of_run()
+        if config.name == "depthsplat":
             from rosplat_ns.backbones.depthsplat.checkpoint import identify
 
-            config.release = identify(self.weights, self.release)
+            config.release = identify(config.weights, config.release)
         return config
+
+    def _with_options_of_run(self) -> BackboneConfig:
+        """If the weights are a run's, its options replace those that are at their defaults here."""
+        weights = self.weights and (newest_checkpoint(self.weights) if self.weights.is_dir() else self.weights)
+        stored = stored_options(weights.resolve()) if weights and weights.suffix == ".ckpt" else {}
+        name, release, scale = str(stored.get("name", self.name)), stored.get("release"), stored.get("scene_scale")
+        if self.name not in (name, BackboneConfig.name):
+            return replace(self, weights=weights)
+        if name not in (self.name, *BUILDERS):  # A run from someone else must not choose what code is run.
+            raise UserError(
+                f"{weights} was trained with the backbone '{name}', which is code from outside this package. "
+                "If you trust it, give that as the backbone's name."
+            )
+        if release not in (None, *RELEASES) or not isinstance(scale, float | int | None):
+            raise UserError(f"The run of {weights} has an unknown release or scene scale: {release!r}, {scale!r}.")
+        return BackboneConfig(
+            name, weights, self.release or release, scale if self.scene_scale is None else self.scene_scale
+        )
 
     def build(self, pretrained: bool = True) -> Backbone:
         """Without `pretrained` no file is read, and the caller must load weights."""
+        return (self._with_options_of_run() if pretrained else self)._build(pretrained)
+
+    def _build(self, pretrained: bool) -> Backbone:
         if self.name != "depthsplat" and (self.release is not None or self.scene_scale is not None):
             raise UserError(f"The backbone options release and scene-scale are for 'depthsplat', not '{self.name}'.")
         try:
