@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import torch
+from jaxtyping import UInt8
 from nerfstudio.models.base_model import ModelConfig
 from nerfstudio.models.splatfacto import SplatfactoModelConfig
-from torch import nn
+from torch import Tensor, nn
 
 from rosplat_ns.backbones.config import BackboneConfig
 from rosplat_ns.backbones.interface import PosedImages
@@ -15,6 +18,7 @@ from rosplat_ns.data.options import InputConfig
 from rosplat_ns.options import LossConfig, NormalizationConfig
 from rosplat_ns.prediction import predict
 from splat_core.errors import UserError
+from splat_core.files.digests import digest
 from splat_core.gaussians import Gaussians
 from splat_core.host.model import SplatModel, SplatModelConfig
 from splat_core.host.options import refuse
@@ -53,16 +57,31 @@ class RoSplatModel(SplatModel):
     """The backbone's weights are blank until a checkpoint or `load_pretrained` fills them."""
 
     config: RoSplatModelConfig
+    start_digest: UInt8[Tensor, " bytes"]
+    """Of the weights that the run started from. Empty if they are unknown."""
 
     def populate_modules(self) -> None:
         self.backbone = self.config.backbone.build(pretrained=False)
         self.config.sh_degree = min(self.config.sh_degree, self.backbone.sh_degree)
         super().populate_modules()
         self.gauss_params.requires_grad_(False)
+        self.register_buffer("start_digest", torch.zeros(0, dtype=torch.uint8))
         self.preview: Gaussians | None = None  # Drawn in place of the stored scene, and never saved.
 
     def load_pretrained(self) -> None:
-        self.backbone.load_state_dict(self.config.backbone.build().state_dict())
+        weights = self.config.backbone.build().state_dict()
+        self.backbone.load_state_dict(weights)
+        self.start_digest = _digest_of(weights).to(self.device)
+
+    def return_to_start(self) -> None:
+        """Does nothing if the weights that the options name have changed since, as shipped ones do between releases."""
+        if len(self.start_digest):
+            weights = self.config.backbone.build().state_dict()
+            if _digest_of(weights).equal(self.start_digest.cpu()):
+                self.backbone.load_state_dict(weights)
+
+    def load_state_dict(self, state: Mapping[str, Tensor], **kwargs: Any) -> None:  # type: ignore[override]
+        super().load_state_dict({"start_digest": self.start_digest[:0], **state}, **kwargs)  # Older runs have none.
 
     def stored_scene(self) -> Gaussians:
         return super().scene()
@@ -90,3 +109,8 @@ class RoSplatModel(SplatModel):
             if parameter.requires_grad:
                 groups.setdefault("pretrained" if "pretrained" in name.split(".") else "backbone", []).append(parameter)
         return groups
+
+
+def _digest_of(weights: Mapping[str, Tensor]) -> UInt8[Tensor, " bytes"]:
+    text = digest(*(values.float() for values in weights.values()))
+    return torch.tensor(list(bytes.fromhex(text)), dtype=torch.uint8)

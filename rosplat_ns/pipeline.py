@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
+import tyro
 from nerfstudio.engine.callbacks import TrainingCallback, TrainingCallbackLocation
 from nerfstudio.utils import comms
 from torch.nn.parallel import DistributedDataParallel
 
 from rosplat_ns.data.captures import scene_of
-from rosplat_ns.data.options import MOST_VIEWS
 from rosplat_ns.data.sample import Sample
 from rosplat_ns.data.scene import Sizing
 from rosplat_ns.data.stream import OneScene, SampleStream, Source
@@ -46,6 +46,8 @@ class RoSplatPipelineConfig(SplatPipelineConfig):
     keep_better: bool = True
     """On a single capture, set up to 4 training photos aside, and go back to the starting weights if the trained ones
     render them worse."""
+    chosen_views: tyro.conf.Suppress[int | None] = None
+    """What an automatic inputs.views came to. It is stored, since finding it again would read the photos."""
 
     def resolve(self, device: torch.device, world_size: int) -> None:
         super().resolve(device, world_size)
@@ -82,11 +84,15 @@ class RoSplatPipeline(SplatPipeline):
         if manager.collection is not None:
             manager.collection.sizing = sizing
         self.scene = scene_of(manager.capture, sizing, manager.cache)
-        width, height = self.scene.size
-        most_views = min(
-            len(self.scene.frames), MOST_VIEWS, max(2, int(inputs.max_megapixels * 1e6 / (width * height)))
-        )
-        self.rosplat = PredictionControls(inputs.views, most_views, config.model.normalization.mode, self._preview)
+        mode = config.model.normalization.mode
+        self.rosplat = PredictionControls(self._covering_count(), self.scene.most_views, mode, self._preview)
+
+    def _covering_count(self) -> int:
+        config = self.config
+        if config.model.inputs.views is not None:
+            return config.model.inputs.views
+        config.chosen_views = config.chosen_views or self.scene.covering_count()
+        return min(config.chosen_views, self.scene.most_views)
 
     def load_pipeline(self, loaded_state: dict[str, Any], step: int) -> None:
         super().load_pipeline(loaded_state, step)
@@ -108,7 +114,7 @@ class RoSplatPipeline(SplatPipeline):
         if source is None:
             preload(scene.pixels, range(len(scene.frames)))  # A damaged file is found now, not halfway through.
             if self.config.keep_better and len(scene.frames) > 3:
-                safeguard = Safeguard(model, scene, resumed=steps.start > 0)
+                safeguard = Safeguard(model, scene, self._covering_count(), resumed=steps.start > 0)
             source = OneScene(scene, safeguard.trained if safeguard else range(len(scene.frames)))
         elif not source.groups:
             raise UserError(f"{config.data} has no training chunks. To only evaluate, use --max-num-iterations 0.")
@@ -153,7 +159,7 @@ class RoSplatPipeline(SplatPipeline):
     def refresh_scene(self) -> None:
         """Predict the stored scene if the weights have changed since it was made. Loading never makes it stale."""
         if self._scene_is_stale:
-            self.model.set_scene(self.model.predict(self.scene.covering(self.config.model.inputs.views)))
+            self.model.set_scene(self.model.predict(self.scene.covering(self._covering_count())))
             self._scene_is_stale = False
             self.rosplat.show_again()
 
@@ -176,7 +182,7 @@ class RoSplatPipeline(SplatPipeline):
         view, truth = model.view_of(camera), batch["pixels"]
         metrics, images = super().score_held_out(index)
         try:
-            nearby = model.predict(self.scene.nearest(view, model.config.inputs.views))
+            nearby = model.predict(self.scene.nearest(view, self.scene.nearest_count()))
         except UserError as error:  # As where a video's camera rests. One such view must not end a run.
             print(f"psnr_nearest takes the stored scene for held-out photo {index}. {error}")
             nearby = model.stored_scene()

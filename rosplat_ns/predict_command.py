@@ -57,7 +57,7 @@ class Predict:
             print(note)
         backbone = self.backbone.build().to(device).eval()
         scene = scene_of(capture, Sizing(self.inputs, backbone.size_multiple), BudgetCache(CACHE_BYTES))
-        inputs = scene.covering(self.inputs.views).to(device)
+        inputs = scene.covering(scene.covering_count()).to(device)
         gaussians = predict(backbone, inputs, self.normalization, self.backdrop).gaussians
         gaussians = transform_gaussians(gaussians, capture.record.placement.way_back())
         try:

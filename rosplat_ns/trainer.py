@@ -8,6 +8,8 @@ from typing import ClassVar
 
 from nerfstudio.utils.decorators import check_main_thread
 
+from rosplat_ns.data.captures import find_captures
+from rosplat_ns.data.chunks import holds_chunks
 from rosplat_ns.pipeline import RoSplatPipelineConfig
 from splat_core.host.optimizers import DecayConfig
 from splat_core.host.trainer import SplatTrainer, SplatTrainerConfig
@@ -42,7 +44,13 @@ class RoSplatTrainerConfig(SplatTrainerConfig):
     def resolve(self) -> None:
         length_is_open = self.max_num_iterations is None
         super().resolve()
-        if length_is_open and self.training_device().type == "cpu" and self.pipeline.model.backbone.name != "sweep":
+        if not length_is_open or self.training_device().type != "cpu":
+            return
+        data = self.pipeline.datamanager.dataparser.data
+        if not holds_chunks(data) and len(find_captures(data)) < 2:
+            self.max_num_iterations = 0
+            print("Predicting only: a few CPU steps gain nothing. To fine-tune, set --max-num-iterations.")
+        elif self.pipeline.model.backbone.name != "sweep":
             self.max_num_iterations = LARGE_BACKBONE_CPU_STEPS
 
 

@@ -25,9 +25,11 @@ def find_captures(folder: Path, depth: int = SEARCH_DEPTH) -> list[Path]:
     return [capture for child in children if child.is_dir() for capture in find_captures(child, depth - 1)]
 
 
-def scene_of(capture: Capture, sizing: Sizing, cache: BudgetCache, with_held_out: bool = False) -> ScenePhotos:
-    frames = capture.train + capture.held_out if with_held_out else capture.train
-    return ScenePhotos(frames, sizing, cache, None if capture.points is None else capture.points[0])
+def scene_of(capture: Capture, sizing: Sizing, cache: BudgetCache, in_training_set: bool = False) -> ScenePhotos:
+    """In a training set it lends all its photos, and is open too briefly to repay a check of its near limit."""
+    frames = capture.train + capture.held_out if in_training_set else capture.train
+    points = None if capture.points is None else capture.points[0]
+    return ScenePhotos(frames, sizing, cache, points, check_near=not in_training_set)
 
 
 class CaptureFolder(Collection):
@@ -52,7 +54,7 @@ class CaptureFolder(Collection):
             capture = self._load(Path(name))
             scene = scene_of(capture, self.sizing, BudgetCache(self._cache_bytes))
             targets = [(frame.view(), frame.read()) for frame in capture.held_out]
-            return [Sample(scene.nearest(view, self.sizing.inputs.views), [(view, pixels)]) for view, pixels in targets]
+            return [Sample(scene.nearest(view, scene.nearest_count()), [(view, pixels)]) for view, pixels in targets]
 
     def _open(self, name: str) -> ScenePhotos:
-        return scene_of(self._load(Path(name)), self.sizing, BudgetCache(self._cache_bytes), with_held_out=True)
+        return scene_of(self._load(Path(name)), self.sizing, BudgetCache(self._cache_bytes), in_training_set=True)

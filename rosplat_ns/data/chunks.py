@@ -139,7 +139,8 @@ class ChunkFolder(Collection):
         self, clip: Clip, inputs: list[int], targets: list[int], mirrored: bool = False, shrink_targets: bool = False
     ) -> Sample:
         shown, hidden = (clip.frames(indices, self.config.crop, mirrored) for indices in (inputs, targets))
-        scene = ScenePhotos(shown, self.sizing, BudgetCache(SAMPLE_CACHE_BYTES), fixed_range=self.config.depth_range)
+        cache = BudgetCache(SAMPLE_CACHE_BYTES)
+        scene = ScenePhotos(shown, self.sizing, cache, fixed_range=self.config.depth_range, check_near=False)
         size = scene.size if shrink_targets else shown[0].size
         truths = [(frame.view().resized(*size), read_at(frame, size)) for frame in hidden]
         return Sample(scene.inputs(range(len(shown))), truths)

@@ -14,15 +14,16 @@ MOST_VIEWS = 256
 class InputConfig:
     """The photos that a scene is predicted from."""
 
-    views: int = 16
-    """How many photos to use, chosen to cover the capture; all of them if it has fewer. From 2 to 256."""
+    views: int | None = None
+    """How many photos to use, chosen to cover the capture; all of them if it has fewer. From 2 to 256. None: as many
+    as that takes, from 16 up to what max-megapixels allows."""
     pixels: int = WORKING_PIXELS
     """Larger photos are shrunk to about this many pixels (paper: 256 x 448). Each pixel gives one Gaussian."""
     max_megapixels: float = 16.0
     """Refuse to predict from more pixels than this in all views together, as memory grows with them."""
 
     def check(self) -> None:
-        if not 2 <= self.views <= MOST_VIEWS:
+        if self.views is not None and not 2 <= self.views <= MOST_VIEWS:
             raise UserError(f"The option inputs.views is {self.views}. Give 2 to {MOST_VIEWS}.")
         if self.pixels < 16 * 16:
             raise UserError(f"The option inputs.pixels is {self.pixels}. It is width times height: give 256 or more.")

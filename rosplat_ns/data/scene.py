@@ -11,12 +11,12 @@ from torch import Tensor
 
 from rosplat_ns.backbones.interface import PosedImages
 from rosplat_ns.backbones.sweep.depth import COARSEST_STRIDE
-from rosplat_ns.data.options import InputConfig
+from rosplat_ns.data.options import MOST_VIEWS, InputConfig
 from rosplat_ns.data.sample import Sample
 from rosplat_ns.inputs.depth_range import FEWEST_POINTS, depth_ranges, triangulate_points
 from rosplat_ns.inputs.images import pose_images, resize_masked, working_size
 from rosplat_ns.inputs.near_limit import FEWEST_PIXELS, SWEPT_PIXELS, SWEPT_VIEWS, confirmed_points, pull_in
-from rosplat_ns.inputs.views import covering_views, draw_training_views, nearest_views
+from rosplat_ns.inputs.views import USUAL_VIEWS, covering_views, draw_training_views, nearest_views, views_needed
 from splat_core.cache import BudgetCache, load_all
 from splat_core.capture.frame import Frame
 from splat_core.capture.pixels import Pixels
@@ -45,7 +45,10 @@ def read_at(frame: Frame, size: tuple[int, int]) -> Pixels:
 
 
 class ScenePhotos:
-    """Any of the frames may become an input, so held-out ones must not be among them."""
+    """Any of the frames may become an input, so held-out ones must not be among them.
+
+    `check_near` lets the photos pull the near limit in, which takes a second or two.
+    """
 
     def __init__(
         self,
@@ -86,6 +89,19 @@ class ScenePhotos:
                 {index for view in centres for index in nearest_views(view, self.views, guess, GROUP_VIEWS)}
             )
         return depth_ranges(self.views, triangulate_points(self._posed(chosen, guess)))
+
+    @property
+    def most_views(self) -> int:
+        affordable = int(self.sizing.inputs.max_megapixels * 1e6 / math.prod(self.size))
+        return min(len(self.frames), MOST_VIEWS, max(2, affordable))
+
+    def covering_count(self) -> int:
+        """The number of views for a prediction of the whole scene."""
+        return self.sizing.inputs.views or min(views_needed(self.views, self.depth_range), self.most_views)
+
+    def nearest_count(self) -> int:
+        """The number for one target, which needs no more on a long capture than on a short one."""
+        return self.sizing.inputs.views or min(USUAL_VIEWS, self.most_views)
 
     def pixels(self, index: int) -> Pixels:
         return self.cache.get(("working size", index), lambda: read_at(self.frames[index], self.size))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from splat_core.errors import UserError
@@ -12,6 +12,8 @@ from splat_core.geometry.covisibility import sightings
 from splat_core.view import View
 
 MOST_CANDIDATES = 192
+USUAL_VIEWS = 16
+ENOUGH_COVERAGE = 0.95
 
 
 def nearest_views(target: View, views: Sequence[View], depth_range: Float[Tensor, "views 2"], count: int) -> list[int]:
@@ -27,24 +29,46 @@ def covering_views(views: Sequence[View], depth_range: Float[Tensor, "views 2"],
     """So many views, in ascending order, that between them show what all the views show, and from similar places."""
     if count >= len(views):
         return list(range(len(views)))
-    candidates = torch.linspace(0, len(views) - 1, min(len(views), max(MOST_CANDIDATES, count))).round().long()
-    cameras = CameraBatch.of([views[number].to("cpu") for number in candidates.tolist()])
-    found = sightings(cameras, depth_range.cpu()[candidates])
-    # The chance that a view serves for another's probe. It is far from 1, since depth takes two views or more.
-    serves = 0.5 * found.seen / (1 + (found.angle / 0.5) ** 2) / (1 + found.zoom.clamp(max=0) ** 2)
-    misses = (1 - serves.nan_to_num()).transpose(0, 1).flatten(1)
-
-    def best_addition(chosen: list[int]) -> int:
-        remaining = misses @ misses[chosen].prod(0)
-        remaining[chosen] = torch.inf
-        return int(remaining.argmin())
-
+    candidates, misses = _candidates(views, depth_range, max(MOST_CANDIDATES, count))
     chosen: list[int] = []
     for _ in range(count):
-        chosen.append(best_addition(chosen))
+        chosen.append(_best_addition(misses, chosen))
     for _ in range(2 * count):
-        chosen = [*chosen[1:], best_addition(chosen[1:])]
+        chosen = [*chosen[1:], _best_addition(misses, chosen[1:])]
     return sorted(candidates[chosen].tolist())
+
+
+def views_needed(views: Sequence[View], depth_range: Float[Tensor, "views 2"]) -> int:
+    """How many covering views show nearly as much as all the views do.
+
+    At least `USUAL_VIEWS` if there are so many, since more views also give better depth; at most `MOST_CANDIDATES`.
+    """
+    if len(views) <= USUAL_VIEWS:
+        return len(views)
+    misses = _candidates(views, depth_range, MOST_CANDIDATES)[1]
+    enough = ENOUGH_COVERAGE * (1 - misses.prod(0).mean())
+    chosen: list[int] = []
+    while len(chosen) < USUAL_VIEWS or 1 - misses[chosen].prod(0).mean() < enough:
+        chosen.append(_best_addition(misses, chosen))
+    return len(chosen)
+
+
+def _candidates(
+    views: Sequence[View], depth_range: Float[Tensor, "views 2"], most: int
+) -> tuple[Int[Tensor, " candidates"], Float[Tensor, "candidates probes"]]:
+    """Evenly spaced views, and the chance that each fails to serve for each probe point of them all."""
+    candidates = torch.linspace(0, len(views) - 1, min(len(views), most)).round().long()
+    cameras = CameraBatch.of([views[number].to("cpu") for number in candidates.tolist()])
+    found = sightings(cameras, depth_range.cpu()[candidates])
+    # The chance that a view serves is far from 1, since depth takes two views or more.
+    serves = 0.5 * found.seen / (1 + (found.angle / 0.5) ** 2) / (1 + found.zoom.clamp(max=0) ** 2)
+    return candidates, (1 - serves.nan_to_num()).transpose(0, 1).flatten(1)
+
+
+def _best_addition(misses: Float[Tensor, "candidates probes"], chosen: list[int]) -> int:
+    remaining = misses @ misses[chosen].prod(0)
+    remaining[chosen] = torch.inf
+    return int(remaining.argmin())
 
 
 def draw_training_views(

@@ -21,15 +21,15 @@ NEAREST_VIEWS = 4
 class Safeguard:
     """Sets a few training photos aside, to compare the first weights with the last. Held-out photos play no part."""
 
-    def __init__(self, model: RoSplatModel, scene: ScenePhotos, resumed: bool) -> None:
-        self.model, self.scene = model, scene
+    def __init__(self, model: RoSplatModel, scene: ScenePhotos, views: int, resumed: bool) -> None:
+        self.model, self.scene, self.views = model, scene, views
         total = len(scene.frames)
         count = min(MOST_CHECK_VIEWS, max(1, total // 6))
         self.checked = [(2 * place + 1) * total // (2 * count) for place in range(count)]
         self.trained = [index for index in range(total) if index not in self.checked]
         current = self._weights()
         if resumed:  # Its weights may have come to harm already.
-            model.load_pretrained()
+            model.return_to_start()
         self._first_weights, self._first_scores = self._weights(), self._scores()
         model.backbone.load_state_dict(current)
 
@@ -51,7 +51,7 @@ class Safeguard:
         """Mean PSNR of one prediction of the whole scene, and of predictions from each photo's nearest views."""
         model, scene, rows = self.model, self.scene, []
         background = model.shown_background()
-        whole = model.predict(scene.covering(model.config.inputs.views, self.trained))
+        whole = model.predict(scene.covering(self.views, self.trained))
         for index in self.checked:
             view, truth = scene.views[index].to(model.device), scene.pixels(index).to(model.device)
             try:

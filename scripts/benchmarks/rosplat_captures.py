@@ -8,12 +8,15 @@ import torch
 import tyro
 
 from rosplat_ns.backbones.sweep import SweepBackbone, load_sweep
-from rosplat_ns.inputs.depth_range import depth_ranges
+from rosplat_ns.data.captures import scene_of
+from rosplat_ns.data.options import InputConfig
+from rosplat_ns.data.scene import Sizing
 from rosplat_ns.inputs.images import pose_images, resize_masked
 from rosplat_ns.inputs.views import covering_views, nearest_views
 from rosplat_ns.options import NormalizationConfig
 from rosplat_ns.prediction import Prediction, predict
 from scripts.benchmarks.rosplat_measures import holes_percent, markdown_table, mean_scores, measure
+from splat_core.cache import BudgetCache
 from splat_core.errors import exit_on_user_error
 from splat_core.host.capture import default_parser, load_capture
 from splat_core.photometric.metrics import psnr
@@ -59,7 +62,7 @@ class Benchmark:
         )
         views = [frame.view() for frame in capture.train]
         targets = [frame.view().resized(width, height).to(device) for frame in capture.held_out]
-        ranges = depth_ranges(views, capture.points[0] if capture.points else None)
+        ranges = scene_of(capture, Sizing(InputConfig(pixels=width * height), 1), BudgetCache(2**28)).depth_range
 
         def predict_from(chosen: list[int]) -> Prediction:
             inputs = pose_images(

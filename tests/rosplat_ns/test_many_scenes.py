@@ -46,6 +46,14 @@ def test_training_on_chunks_improves_the_scenes_of_an_evaluation_index(chunks, t
         assert scores[1][name] > scores[0][name] + 3
 
 
+def test_the_default_length_suits_the_device_and_backbone(chunks, capture, tmp_path):
+    for name in "ab":
+        shutil.copytree(capture, tmp_path / "captures" / name)
+    for data in (chunks, tmp_path / "captures"):
+        small, large = (configure(data, tmp_path, None, options).max_num_iterations for options in ("", FLAT))
+        assert 0 < large < small <= 100
+
+
 def test_a_resumed_run_ends_where_an_unbroken_one_does(chunks, tmp_path):
     whole = configure(chunks, tmp_path / "whole", 5, f"{WALL} --steps-per-save 2 --save-only-latest-checkpoint False")
     train(whole)

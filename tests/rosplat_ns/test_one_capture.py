@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from splat_core.ply import read_ply
 from splat_core.render import render
 from tests.rosplat_ns.backbones.depthsplat.seeded import seeded_state
 from tests.rosplat_ns.runs import FLAT, configure, reopen, saved, train
+from tests.rosplat_ns.wall import Flat
 
 BACKBONE = "_model.backbone."
 
@@ -108,6 +110,37 @@ def test_only_helpful_training_is_kept(capture, tmp_path, capsys, monkeypatch, b
     assert saved(config, BACKBONE)["head.weight"].any() == (kept == "trained")
 
 
+@pytest.mark.parametrize("since", ["nothing changed", "new weights", "an old checkpoint"])
+def test_a_resumed_run_goes_back_only_to_weights_that_it_had(capture, tmp_path, monkeypatch, since):
+    monkeypatch.setattr("rosplat_ns.training.step.Target", lambda view, image, mask: Target(view, 0 * image, mask))
+    options = f"{FLAT} --optimizers.backbone.optimizer.lr 0.01"
+    first = configure(capture, tmp_path / "first", 2, f"{options} --pipeline.keep-better False")
+    train(first)
+    if since == "new weights":
+        newer = Flat()
+        newer.head.bias.data.zero_()
+        monkeypatch.setattr("tests.rosplat_ns.wall.build", lambda *_: deepcopy(newer))
+    if since == "an old checkpoint":
+        state = torch.load(path := all_checkpoints(first.get_checkpoint_dir())[-1], weights_only=True)
+        del state["pipeline"]["_model.start_digest"]
+        torch.save(state, path)
+    second = configure(capture, tmp_path / "second", 4, f"{options} --load-dir {first.get_checkpoint_dir()}")
+    train(second)
+    expected = Flat().state_dict() if since == "nothing changed" else saved(first, BACKBONE)
+    torch.testing.assert_close(saved(second, BACKBONE), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("megapixels", "count"), [(16, 14), (0.016, 5)])
+def test_an_automatic_number_of_views_fits_the_limit_and_is_kept(capture, tmp_path, monkeypatch, megapixels, count):
+    inputs = f"--pipeline.model.inputs.views None --pipeline.model.inputs.max-megapixels {megapixels}"
+    config = configure(capture, tmp_path, 0, f"{FLAT} {inputs}")
+    config.pipeline.model.normalization.mode, config.pipeline.model.backdrop = "off", False
+    assert "psnr_nearest" in train(config).pipeline.score_held_out(0)[0]
+    assert len(saved(config)["gauss_params.means"]) == count * 64 * 48
+    monkeypatch.setattr("rosplat_ns.data.scene.depth_ranges", lambda *_: pytest.fail("It was worked out again."))
+    assert reopen(config).rosplat.views.value == count
+
+
 def test_masked_and_transparent_pixels_give_no_gaussians_and_reach_nothing(capture, tmp_path):
     states = []
     for hidden in ("red", "blue"):
@@ -156,9 +189,11 @@ def test_a_depthsplat_checkpoint_predicts_trains_and_exports(capture, tmp_path, 
     assert psnr(render(exported, view).color, render(pipeline.model.scene(), view).color) > 50
 
 
-def test_the_default_length_suits_the_device_and_backbone(capture, tmp_path):
-    small, large = (configure(capture, tmp_path, None, options).max_num_iterations for options in ("", FLAT))
-    assert 0 < large < small <= 100
+def test_a_cpu_only_predicts_unless_asked_and_says_so_once(capture, tmp_path, capsys):
+    config = configure(capture, tmp_path, None)
+    config.resolve()
+    assert config.max_num_iterations == 0 and capsys.readouterr().out.count("--max-num-iterations") == 1
+    assert configure(capture, tmp_path, 7).max_num_iterations == 7 and "Predicting" not in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

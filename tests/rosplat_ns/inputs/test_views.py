@@ -6,7 +6,7 @@ import torch
 
 from rosplat_ns.inputs.depth_range import depth_ranges, triangulate_points
 from rosplat_ns.inputs.images import check_inputs, pose_images, resize_masked, working_size
-from rosplat_ns.inputs.views import covering_views, draw_training_views, nearest_views
+from rosplat_ns.inputs.views import covering_views, draw_training_views, nearest_views, views_needed
 from splat_core.errors import UserError
 from splat_core.scenes.scene import look_at
 from tests.rosplat_ns.scenes import room, room_inputs, room_view, unproject, wall_inputs, wall_view
@@ -28,6 +28,19 @@ def test_covering_views_go_all_around():
     chosen = torch.tensor(covering_views(*orbit(range(0, 360, 10)), 6)) * 10
     assert torch.cat([chosen, chosen[:1] + 360]).diff().max() <= 90
     assert covering_views(*orbit([0, 10]), 8) == [0, 1]
+
+
+def test_a_long_wall_gets_the_views_that_it_takes_to_see_it_all_twice():
+    positions = torch.arange(120) * 0.15
+    views, ranges = [wall_view(x) for x in positions.tolist()], torch.tensor([[1.0, 8.0]] * 120)
+
+    def seen_twice(count):  # Each view sees the wall for 1 to either side.
+        chosen = positions[covering_views(views, ranges, count)]
+        return (((positions[:, None] - chosen).abs() < 1).sum(1) >= 2).float().mean()
+
+    needed = views_needed(views, ranges)
+    assert seen_twice(16) < 0.9 and seen_twice(needed) > 0.98 and needed < 2 / 3 * len(views)
+    assert views_needed(*orbit(range(60))) == 16 and views_needed(*orbit(range(5))) == 5
 
 
 @pytest.mark.parametrize(("count", "expected"), [(3, (2, 1)), (5, (3, 2)), (36, (4, 2))])
