@@ -10,15 +10,31 @@ from torch import Tensor
 
 from rosplat_ns.backbones.interface import Backbone, PixelGaussians, PosedImages
 from rosplat_ns.backbones.sweep import load_sweep
+from rosplat_ns.data.options import InputConfig
+from rosplat_ns.data.scene import ScenePhotos, Sizing
 from rosplat_ns.inputs.depth_range import depth_ranges, triangulate_points
-from rosplat_ns.inputs.images import check_inputs, pose_images, working_size
+from rosplat_ns.inputs.groups import neighbourhoods
+from rosplat_ns.inputs.images import check_inputs, pose_images, resized, working_size
+from rosplat_ns.inputs.views import covering_views
 from rosplat_ns.modules.backdrop import make_backdrop
 from rosplat_ns.modules.normalization import Normalizer, plan_normalization
 from rosplat_ns.modules.surface_sampling import Surfels, surfels_of
 from rosplat_ns.options import NormalizationConfig
+from splat_core.cache import BudgetCache
+from splat_core.capture.frame import Frame
 from splat_core.errors import UserError
 from splat_core.gaussians import Gaussians
+from splat_core.geometry.merging import merged
+from splat_core.images.resampling import resize_planes
 from splat_core.view import View
+
+_GROUP_VIEWS = 32
+_FEWEST_VIEWS = 32
+_START_PIXELS = 64_000
+_ENLARGE = 2  # The sweep finds depth at half its input's size, so small photos are enlarged first.
+_SKETCH_PIXELS = 4800
+_MOST_PILED = 1_500_000
+_CACHE_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -100,6 +116,43 @@ def predict_gaussians(
     points = triangulate_points(inputs) if points is None else points
     inputs = replace(inputs, depth_range=depth_ranges(views, points).to(inputs.images.device))
     return predict(backbone, inputs, normalization).gaussians
+
+
+@torch.no_grad()
+def predict_capture(
+    frames: Sequence[Frame], points: Float[Tensor, "points 3"] | None, budget: int, device: torch.device
+) -> Gaussians | None:
+    """A whole capture of any length, merged down to `budget` Gaussians on the CPU. None if no photos give depth.
+
+    The views go through the shipped backbone a neighbourhood at a time, which bounds the memory.
+    """
+    with torch.random.fork_rng(devices=[]):  # Building it draws weights, which the file then replaces.
+        backbone = load_sweep().to(device).eval()
+    scene = ScenePhotos(frames, Sizing(InputConfig(pixels=_START_PIXELS), 1), BudgetCache(_CACHE_BYTES), points)
+    chosen = covering_views(scene.views, scene.depth_range, max(_FEWEST_VIEWS, scene.covering_count()))
+    eyes = torch.stack([view.position for view in scene.views])
+    size = working_size(_ENLARGE * scene.size[0], _ENLARGE * scene.size[1], max_pixels=_START_PIXELS)
+    sketch_size = working_size(*scene.size, 1, _SKETCH_PIXELS)
+    surfaces: list[Gaussians] = []
+    sketches: list[tuple[PosedImages, Tensor]] = []
+    for group in neighbourhoods([scene.views[index] for index in chosen], scene.depth_range[chosen], _GROUP_VIEWS):
+        inputs = scene.inputs([chosen[place] for place in group])
+        try:
+            prediction = predict(backbone, resized(inputs, size).to(device), backdrop=False)
+        except UserError:  # These views have no baseline, or no overlap.
+            continue
+        surfaces.append(prediction.surface.map(Tensor.cpu))
+        if sum(map(len, surfaces)) > _MOST_PILED:
+            surfaces = [merged(Gaussians.cat(surfaces), eyes, max(budget, _MOST_PILED // 2))]
+        depth = resize_planes(prediction.pixels.depth[None], sketch_size, "nearest")[0]
+        sketches.append((resized(inputs, sketch_size), depth.cpu()))
+    if not sum(map(len, surfaces)):
+        return None
+    # One backdrop for all, or a neighbourhood's own would stand in front of what the next one shows.
+    inputs = PosedImages.cat([inputs for inputs, _ in sketches])
+    if not _is_cut_out(inputs):
+        surfaces.append(make_backdrop(inputs, torch.cat([depth for _, depth in sketches]), backbone.sh_degree))
+    return merged(Gaussians.cat(surfaces), eyes, budget)
 
 
 def _is_cut_out(inputs: PosedImages) -> bool:

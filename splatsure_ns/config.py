@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
 
 import torch
+from nerfstudio.cameras.camera_optimizers import CameraOptimizerConfig
 
 from splat_core.errors import UserError, require_options
 from splat_core.host.datamanager import SplatDataManagerConfig
@@ -15,10 +18,18 @@ from splatsure_ns.datamanager import SplatsureDataManager
 from splatsure_ns.model import SplatsureModel
 from splatsure_ns.pipeline import SplatsurePipeline
 from splatsure_ns.selective.weight_map import WeightNormalization
-from splatsure_ns.training.recipes import RECIPES, Background, Recipe, RecipeName, SrWeighting
+from splatsure_ns.training.recipes import (
+    FROM_POINTS,
+    FROM_ROSPLAT,
+    RECIPES,
+    Background,
+    Recipe,
+    RecipeName,
+    SrWeighting,
+)
 from splatsure_ns.upsamplers import UpsamplerConfig
 
-_DEFAULT_BUDGETS = {"cuda": 5_000_000, "cpu": 100_000}
+_RECIPE_OPTIONS = ("lr_fraction", "sr_weighting", "start", "fit_exposure", "fit_blur", "surface_prior")
 
 
 @dataclass
@@ -32,11 +43,31 @@ class SplatsureDataManagerConfig(SplatDataManagerConfig):
 
 
 @dataclass
+class PoseConfig(CameraOptimizerConfig):
+    mode: Literal["off", "SO3xR3", "SE3"] | None = None  # type: ignore[assignment]
+    """How each photo's pose is refined. If None, the recipe's: SO3xR3 by default, and off for the baselines."""
+
+
+@dataclass
 class SplatsureModelConfig(SplatModelConfig):
     _target: type = field(default_factory=lambda: SplatsureModel)
     recipe: RecipeName = "default"
     """'paper' follows the authors' code: two full-length stages, and a fresh HR model. 'srgs' and 'mip-splatting' are
     those baselines."""
+    start: str | None = None
+    """'rosplat' (its prediction), 'points' (the sparse ones), a splat PLY file, or a run's folder. If None, the
+    recipe's: rosplat by default (paper: points)."""
+    fit_exposure: bool | None = None
+    """Fit each photo's exposure and white balance. If None, the recipe's: True by default (paper: False)."""
+    fit_blur: bool | None = None
+    """Model the photos' blur and noise, so that the scene has neither. If None, the recipe's: True by default (paper:
+    False)."""
+    photo_blur: float | None = None
+    """The photos' overall blur beyond a sharp photo's, as a Gaussian's σ in their pixels. If None, it is estimated."""
+    surface_prior: bool | None = None
+    """Prefer smooth, solid surfaces where the photos are far apart. If None, the recipe's: True by default (paper:
+    False)."""
+    camera_optimizer: PoseConfig = field(default_factory=PoseConfig)
     lr_fraction: float | None = None
     """The share of the steps spent at the photos' own size; 1 gives an LR-only model. If None, the recipe's
     (paper: 0.5)."""
@@ -58,7 +89,10 @@ class SplatsureModelConfig(SplatModelConfig):
     weight_normalization: WeightNormalization = "stretch"
     """'stretch' spreads a faint W to [0, 1], as the authors' code does; 'mean' divides W by its mean."""
     max_gaussians: int | None = None
-    """Densification stops at this count. If None, 5 million on CUDA and 100,000 on a CPU."""
+    """Densification stops at this count. If None, what suits the capture, up to 5 million on CUDA and 100,000 on a
+    CPU; the baselines take those."""
+    sh_degree: int | None = None  # type: ignore[assignment]
+    """Of view-dependent colour. If None, 1 under 72 photos, 2 under 128, and else 3; the baselines take 3."""
     background_color: Background | None = None  # type: ignore[assignment]
     """Behind the scene in training. If None, the recipe's: random by default, and black for the baselines."""
     use_absgrad: bool | None = None  # type: ignore[assignment]
@@ -71,17 +105,20 @@ class SplatsureModelConfig(SplatModelConfig):
     """Larger Gaussians are pruned. If None, the recipe's: 0.5 by default (paper: 0.1 of the cameras' extent)."""
     stop_screen_size_at: int | None = None  # type: ignore[assignment]
     """The step after which screen size splits and prunes nothing. If None, the recipe's: 4000 by default (paper: 0)."""
+    reset_alpha_every: int | None = None  # type: ignore[assignment]
+    """Rounds of densification between opacity resets; 0 for none. If None, the recipe's: 0 by default (paper: 30)."""
 
     def full_recipe(self) -> Recipe:
         """With the user's changes."""
-        recipe = RECIPES[self.recipe]
-        fraction = recipe.lr_fraction if self.lr_fraction is None else self.lr_fraction
-        return replace(recipe, lr_fraction=fraction, sr_weighting=self.sr_weighting or recipe.sr_weighting)
+        changes = {name: value for name in _RECIPE_OPTIONS if (value := getattr(self, name)) is not None}
+        return replace(RECIPES[self.recipe], **changes)
 
     def fill_from_recipe(self) -> None:
         for name, value in vars(RECIPES[self.recipe].host_options).items():
             if getattr(self, name) is None:
                 setattr(self, name, value)
+        if self.camera_optimizer.mode is None:
+            self.camera_optimizer.mode = "SO3xR3" if RECIPES[self.recipe].refines_poses else "off"
 
     def check(self) -> None:
         super().check()
@@ -97,7 +134,8 @@ class SplatsureModelConfig(SplatModelConfig):
             ("weight-floor", 0 <= (self.weight_floor or 0) <= 1, "from 0 to 1"),
             ("ratio-softness", self.ratio_softness > 0, "positive"),
             ("refine-every", self.refine_every > 0, "positive"),
-            ("reset-alpha-every", self.reset_alpha_every > 0, "positive"),
+            ("reset-alpha-every", (self.reset_alpha_every or 0) >= 0, "0 or more"),
+            ("photo-blur", 0 <= (self.photo_blur or 0) <= 8, "from 0 to 8"),
             ("max-gaussians", self.max_gaussians is None or self.max_gaussians >= 4, "at least 4"),
         ]
         require_options("--pipeline.model", rules)
@@ -109,6 +147,9 @@ class SplatsurePipelineConfig(SplatPipelineConfig):
     datamanager: SplatsureDataManagerConfig = field(default_factory=SplatsureDataManagerConfig)
     model: SplatsureModelConfig = field(default_factory=SplatsureModelConfig)
     upsampler: UpsamplerConfig = field(default_factory=UpsamplerConfig)
+
+    def length_follows_capture(self) -> bool:
+        return self.model.full_recipe().suits_capture
 
     def scenes_trained(self) -> int:
         return self.model.full_recipe().scenes_trained
@@ -123,8 +164,9 @@ class SplatsurePipelineConfig(SplatPipelineConfig):
             "--pipeline.datamanager",
             [("scale", 1 <= scale <= 8, "1 to 8"), ("max-target-side", side >= 8, "at least 8")],
         )
+        if self.model.start not in (None, FROM_POINTS, FROM_ROSPLAT):
+            self.model.start = str(Path(self.model.start).expanduser().absolute())
         self.upsampler = self.upsampler.resolved(device)
         if self.upsampler.selective is None:
             recipe = self.model.full_recipe()
             self.upsampler.selective = recipe.skips_tiles and recipe.sr_weighting == "selective"
-        self.model.max_gaussians = self.model.max_gaussians or _DEFAULT_BUDGETS[device.type]

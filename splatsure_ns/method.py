@@ -25,7 +25,7 @@ splatsure = MethodSpecification(
             "opacities": _adam(0.05),
             "scales": _adam(5e-3),
             "quats": _adam(1e-3),
-            "camera_opt": _adam(1e-4, DecayConfig(lr_final=5e-7, warmup_fraction=0.03)),
+            "camera_opt": _adam(1e-4, DecayConfig(lr_final=1e-5, warmup_fraction=0.03)),
             "bilateral_grid": _adam(2e-3, DecayConfig(lr_final=1e-4, warmup_fraction=0.03)),
         },
     ),

@@ -13,12 +13,16 @@ from nerfstudio.data.scene_box import OrientedBox
 from nerfstudio.model_components.lib_bilagrid import BilateralGrid, total_variation_loss
 from torch import Tensor, nn
 
-from splat_core.capture.points import Points, seed_gaussians
+from splat_core.capture.placement import seen_depth
 from splat_core.gaussians import Gaussians
 from splat_core.host.model import SplatModel, cropped, stored_form
 from splat_core.render import RenderOptions, render
 from splat_core.render.records import MAX_SH_DEGREE
+from splat_core.scoring.shown import ShownScene
 from splat_core.view import View
+from splatsure_ns.drawing import TrainedScene, probes_of, trained_range_of
+from splatsure_ns.photos.free_exposure import FreeExposure
+from splatsure_ns.photos.photo_model import PhotoModel
 from splatsure_ns.selective.fidelity import Fidelity, fidelity
 from splatsure_ns.training.densification import Densifier
 from splatsure_ns.training.smoothing import pixel_sizes, smoothed
@@ -55,26 +59,49 @@ class SplatsureModel(SplatModel):
     smoothing_variances: Tensor
     weight_floor: Tensor
     """One value once selective weight maps exist, and none before."""
+    trained_range: Tensor
+    """As `TrainedScene` takes it."""
+    landmarks: Tensor
+    """A few centres as training began, so that a resumed run judges distances as the unbroken one did."""
 
     def populate_modules(self) -> None:
+        self.config.fill_from_recipe()
         super().populate_modules()
         self.recipe = self.config.full_recipe()
         self.densifier, self.scored = Densifier(), ScoredScene()
+        self.photos, self.free_exposure = PhotoModel(), FreeExposure()
+        self.register_buffer("trained_range", torch.empty(0))
+        self.register_buffer("landmarks", torch.empty(0, 3))
         self.register_buffer("stage_boundary", torch.tensor(-1))
         self.register_buffer("smoothing_variances", torch.empty(0, 1))
         self.register_buffer("weight_floor", torch.empty(0))
         if self.config.use_bilateral_grid:
             self.bil_grids = BilateralGrid(self.num_train_data, *self.config.grid_shape)
 
-    def plant_seeds(self, points: Points | None) -> None:
-        if points is None:
-            positions = (torch.rand(self.config.num_random, 3) - 0.5) * self.config.random_scale
-            points = positions, torch.randint(256, positions.shape, dtype=torch.uint8)
-        if len(points[0]) > (budget := self.config.max_gaussians or len(points[0])):
-            chosen = torch.randperm(len(points[0]))[:budget]
-            points = points[0][chosen], points[1][chosen]
-        self.set_scene(seed_gaussians(points, self.config.sh_degree))
+    def start_from(self, gaussians: Gaussians, views: Sequence[View]) -> None:
+        missing = self.features_rest.shape[1] + 1 - gaussians.colors.shape[1]  # Less than 0 cuts harmonics off.
+        self.set_scene(replace(gaussians, colors=nn.functional.pad(gaussians.colors, (0, 0, 0, missing))))
         self.densifier.reset(self.means)
+        self.update_smoothing(views)
+
+    def note_landmarks(self) -> None:
+        if not len(self.landmarks):
+            self.landmarks = probes_of(self.means).clone()
+
+    def depth_from(self, views: Sequence[View]) -> float:
+        return seen_depth(views, self.landmarks) or 1.0
+
+    def prepare_drawing(self, views: Sequence[View], hr_scale: int | None) -> None:
+        """Notes what a free camera needs to know of the training ones. `hr_scale` is None in the LR stage."""
+        self.free_exposure.fit(views, self.photos.exposures, self.depth_from(views))
+        if hr_scale and self.recipe.suits_capture:
+            self.trained_range = trained_range_of(self.means, views, hr_scale)
+
+    def shown(self, gaussians: Gaussians) -> ShownScene:
+        plain = super().shown(gaussians)
+        if not (len(self.trained_range) or len(self.free_exposure.settings)):
+            return plain
+        return TrainedScene(gaussians, plain.options, plain.background, self.trained_range, self.free_exposure)
 
     def update_smoothing(self, views: Sequence[View]) -> None:
         """Whenever the Gaussians have changed in number."""
@@ -104,13 +131,13 @@ class SplatsureModel(SplatModel):
         """A training view after the camera optimizer's correction."""
         if self.config.camera_optimizer.mode == "off":
             return view
-        correction = self.camera_optimizer(torch.tensor([index]))[0]
+        correction = self.camera_optimizer(slice(index, index + 1))[0]
         rotation = view.world_to_camera[:3, :3] @ correction[:, :3].T
         top = torch.cat([rotation, -rotation @ (view.position + correction[:, 3])[:, None]], dim=1)
         return replace(view, world_to_camera=torch.cat([top, view.world_to_camera[3:]]))
 
-    def exposed(self, image: Float[Tensor, "height width 3"], index: int) -> Float[Tensor, "height width 3"]:
-        """A render as one training photo's camera would have processed it."""
+    def through_grid(self, image: Float[Tensor, "height width 3"], index: int) -> Float[Tensor, "height width 3"]:
+        """A render after one training photo's bilateral grid, if there is one."""
         if not self.config.use_bilateral_grid:
             return image
         return self._apply_bilateral_grid(image.clamp(0, 1)[None], index, *image.shape[:2])[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import timeit
 from dataclasses import replace
 from pathlib import Path
@@ -14,16 +15,18 @@ from torch import Tensor
 
 from splat_core.host.forecast import in_words
 from splat_core.host.pipeline import SplatPipeline
-from splat_core.images.resampling import resize, size_of
 from splat_core.photometric import photometric_loss
 from splat_core.render import render
+from splat_core.render.records import MAX_SH_DEGREE
 from splatsure_ns.datamanager import SplatsureDataManager
 from splatsure_ns.model import SplatsureModel
 from splatsure_ns.selective.loss import masked_loss
-from splatsure_ns.training.clearance import Clearance, keep_off_camera
-from splatsure_ns.training.dense_seeds import MAX_VIEWS, with_gaps_filled
+from splatsure_ns.training.clearance import keep_off_camera
+from splatsure_ns.training.length import MOST_GAUSSIANS, suited_budget, suited_sh_degree, suited_steps
+from splatsure_ns.training.photo_fitting import PhotoFitting, flaws_of
 from splatsure_ns.training.schedule import RefinementSchedule, camera_extent
 from splatsure_ns.training.stages import Stage
+from splatsure_ns.training.start import starting_scene
 from splatsure_ns.training.supervision import SrSupervision, least_weight
 from splatsure_ns.training.surface_prior import SurfacePrior
 from splatsure_ns.upsamplers import Upscaler, choose_upscaler
@@ -32,7 +35,11 @@ if TYPE_CHECKING:
     from splatsure_ns.config import SplatsurePipelineConfig
 
 _SETTLING_STEPS = 100  # Until then the seeds are too faint to have a surface.
+_SINCE_FORMAT_3 = tuple(
+    f"_model.{name}" for name in ("photos.", "free_exposure.", "trained_range", "landmarks", "camera_optimizer.")
+)
 _WEIGHT_MAPS = "weight_maps"
+_HARMONICS = "_model.gauss_params.features_rest"
 _GROWTH = 2.0  # How much slower the mean step is than the first ones, as Gaussians multiply and gain harmonics.
 
 
@@ -41,6 +48,17 @@ class SplatsurePipeline(SplatPipeline):
     datamanager: SplatsureDataManager
     model: SplatsureModel
 
+    def settle_options(self) -> None:
+        config, data = self.config.model, self.datamanager
+        if config.sh_degree is None and data.config.tied_to:
+            config.sh_degree = math.isqrt(data.checkpoint()["pipeline"][_HARMONICS].shape[1] + 1) - 1
+        elif config.sh_degree is None:
+            recipe = config.full_recipe()
+            config.sh_degree = suited_sh_degree(len(data.capture.train)) if recipe.follows_photos else MAX_SH_DEGREE
+
+    def suited_steps(self) -> int:
+        return suited_steps([frame.size for frame in self.datamanager.capture.train], self.device.type)
+
     def begin_training(self, first_step: int, total_steps: int, run_dir: Path) -> None:
         super().begin_training(first_step, total_steps, run_dir)
         model, data = self.model, self.datamanager
@@ -48,24 +66,42 @@ class SplatsurePipeline(SplatPipeline):
         if not 0 <= model.stage_boundary < first_step:
             model.stage_boundary.fill_(max(first_step, round(model.recipe.lr_fraction * total_steps)))
         self._boundary, self._total_steps, self._run_dir = int(model.stage_boundary), total_steps, run_dir
+        self._stretch = max(1.0, total_steps / self.suited_steps()) if model.recipe.suits_capture else 1.0
+        self._budget = model.config.max_gaussians = model.config.max_gaussians or self._default_budget()
+        self._flaws = flaws_of(model, data)
         self._supervision: SrSupervision | None = None
         self._uses_sr = model.recipe.sr_weighting != "none" and self._boundary < total_steps and data.output_scale > 1
         if self._uses_sr:
             print(f"Upsampler: {self.config.upsampler.name}, {data.output_scale}x, from step {self._boundary}.")
             self._upscaler().check()
         self._size_unit = camera_extent(data.train_views) if model.recipe.follows_3dgs else 1.0
-        self._sparse = None if model.config.random_init else data.capture.points
-        self._clearance = self._prior = None
-        if self._sparse is not None and model.recipe.fights_floaters:
-            self._clearance = Clearance(self._sparse[0], data.train_views)
-            self._prior = SurfacePrior.for_capture(self._sparse[0], data.train_views)
         if first_step == 0:
             self._plant_seeds()
+        model.note_landmarks()
+        self._fitting = PhotoFitting(model, data, self._flaws)
+        self._prior = (
+            SurfacePrior.for_capture(model.landmarks, data.train_views) if model.recipe.surface_prior else None
+        )
+
+    def _default_budget(self) -> int:
+        sizes, device = [frame.size for frame in self.datamanager.capture.train], self.device.type
+        return suited_budget(sizes, device) if self.model.recipe.follows_photos else MOST_GAUSSIANS[device]
+
+    def before_save(self) -> None:
+        data, model = self.datamanager, self.model
+        model.prepare_drawing(data.train_views, data.output_scale if model.step >= self._boundary else None)
 
     def load_pipeline(self, loaded_state: dict[str, Any], step: int) -> None:
-        if "_model.scored.scores" in loaded_state and "_model.weight_floor" not in loaded_state:
-            loaded_state = loaded_state | {"_model.weight_floor": self._floor_of_format_1(loaded_state)}
+        if "_model.scored.scores" in loaded_state and "_model.landmarks" not in loaded_state:
+            loaded_state = self._migrated(loaded_state)
         super().load_pipeline(loaded_state, step)
+
+    def _migrated(self, state: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Formats 1 and 2 modelled no camera. A new model's blank entries say just that."""
+        blanks = {name: value for name, value in self.state_dict().items() if name.startswith(_SINCE_FORMAT_3)}
+        if "_model.weight_floor" not in state:
+            blanks["_model.weight_floor"] = self._floor_of_format_1(state)
+        return blanks | state
 
     def _floor_of_format_1(self, state: dict[str, Tensor]) -> Tensor:
         """It was not stored, but no weight map goes below it."""
@@ -97,30 +133,26 @@ class SplatsurePipeline(SplatPipeline):
 
     def _upscaler(self) -> Upscaler:
         data = self.datamanager
-        return choose_upscaler(self.config.upsampler, data.photos, data.output_scale, data.device)
+        return choose_upscaler(self.config.upsampler, data.photos, data.output_scale, data.device, self._flaws)
 
     def _plant_seeds(self) -> None:
-        data, points = self.datamanager, self._sparse
-        if points is not None and self.model.recipe.fights_floaters:
-            chosen = range(0, len(data.train_views), -(-len(data.train_views) // MAX_VIEWS))
-            points = with_gaps_filled(points, ((data.train_views[i], data.train_pixels(i)) for i in chosen))
-        self.model.plant_seeds(points)
-        self.model.update_smoothing(data.train_views)
+        data, model = self.datamanager, self.model
+        model.start_from(starting_scene(model.config, data, self._budget), data.train_views)
 
     def _stage(self, step: int) -> Stage:
-        return Stage.at(step, self._boundary, self._total_steps)
+        return Stage.at(step, self._boundary, self._total_steps, self._stretch)
 
     def progress(self, step: int, total_steps: int) -> float:
         return self._stage(step).progress(step)
 
     def rate_factor(self, group: str, step: int) -> float:
-        of_recipe = {"means": self._size_unit, "opacities": self.model.recipe.opacity_rate_factor}
-        return self._stage(step).rate_factor(group, step) * of_recipe.get(group, 1.0)
+        recipe, pose_factor = self.model.recipe, self._fitting.pose_rate_factor
+        of_recipe = {"means": self._size_unit, "opacities": recipe.opacity_rate_factor, "camera_opt": pose_factor}
+        return self._stage(step).rate_factor(group, step, eager=recipe.suits_capture) * of_recipe.get(group, 1.0)
 
     def _schedule(self, stage: Stage) -> RefinementSchedule:
         config, recipe = self.model.config, self.model.recipe
-        assert config.max_gaussians is not None
-        budget = round(config.max_gaussians * (recipe.lr_budget_share if stage.stop < self._total_steps else 1))
+        budget = round(self._budget * (recipe.lr_budget_share if stage.stop < self._total_steps else 1))
         views, pauses = len(self.datamanager.train_views), not recipe.follows_3dgs
         return RefinementSchedule(config, stage, views, budget, self._size_unit, pauses)
 
@@ -144,7 +176,9 @@ class SplatsurePipeline(SplatPipeline):
         if step == self._boundary > 0 or (model.recipe.sr_weighting == "selective" and not len(model.scored.load()[0])):
             print("Scoring the Gaussians.")
             model.score([model.posed(view, index) for index, view in enumerate(data.train_views)])
-        self._supervision = SrSupervision(model, data, self._upscaler(), self._run_dir / _WEIGHT_MAPS)
+        is_restored = self.config.upsampler.name == "builtin" and (self._flaws.blur or self._flaws.jpeg)
+        flaws = None if is_restored else self._flaws
+        self._supervision = SrSupervision(model, data, self._upscaler(), flaws, self._run_dir / _WEIGHT_MAPS)
         print(f"Training at {data.output_scale}x.")
 
     def _enter_hr_stage(self) -> None:
@@ -174,14 +208,14 @@ class SplatsurePipeline(SplatPipeline):
         self._seen = rendering.footprints, view
 
         background = model.training_background()
-        image = model.exposed(rendering.over(background), index)
+        image = model.through_grid(rendering.over(background), index)
         image = image.clamp(0, 1) if model.recipe.clamps_render else image
-        small = resize(image, size_of(photo.rgb), model.recipe.shrink_filter)
         photo_weight = 1 - config.sr_weight if scale > 1 else 1.0
-        losses = {"lr_loss": photo_weight * masked_loss(small, photo, background, config.ssim_lambda)}
+        losses = {"lr_loss": photo_weight * self._fitting.loss(image, photo, index, background)}
         if self._supervision is not None:
             target = self._supervision.target(index)
-            sr_loss = masked_loss(image, target.pixels, background, config.ssim_lambda, target.weights.float())
+            upscaled, mask = model.photos.neutral(target.pixels, index, background), target.pixels.mask
+            sr_loss = masked_loss(image, upscaled, mask, config.ssim_lambda, target.weights.float())
             losses["sr_loss"] = config.sr_weight * sr_loss
         if self._prior is not None:
             prior = self._prior.in_photo(rendering, photo)
@@ -195,14 +229,14 @@ class SplatsurePipeline(SplatPipeline):
         model, views, stage = self.model, self.datamanager.train_views, self._stage(step)
         schedule, done = self._schedule(stage), step + 1 - stage.start
         footprints, view = self._seen
-        if self._clearance:
+        self._fitting.hold_frame()
+        if model.recipe.keeps_off_cameras:
             keep_off_camera(model.gauss_params["scales"], model.means, view)
         if footprints is None or not schedule.is_active(done):
             return
         model.densifier.observe(footprints, view)
         if rule := schedule.refinement(done):
-            floaters = self._clearance.contains(model.means) if self._clearance else None
-            model.densifier.refine(model.gauss_params, self._optimizers, rule, floaters)
+            model.densifier.refine(model.gauss_params, self._optimizers, rule)
             model.update_smoothing(views)
         if schedule.resets_opacity(done):
             ops.reset_opa(model.gauss_params, self._optimizers, {}, 2 * schedule.config.cull_alpha_thresh)

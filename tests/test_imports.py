@@ -13,9 +13,10 @@ PACKAGES = ("hires_splat", "splat_core", "splatsure_ns", "rosplat_ns")
 LAYERS = [
     ["hires_splat"],
     [f"splatsure_ns.{name}" for name in ("method", "config", "pipeline", "model", "datamanager")],
-    ["splatsure_ns.training"],
+    ["splatsure_ns.training", "splatsure_ns.drawing"],
     ["splatsure_ns.selective"],
     ["splatsure_ns.upsamplers"],
+    ["splatsure_ns.photos"],
     [
         f"rosplat_ns.{name}"
         for name in ("method", "trainer", "pipeline", "model", "datamanager", "viewer_controls", "predict_command")
@@ -40,6 +41,7 @@ KNOW_THE_HOST = (
     "splat_core.host",
     "splat_core.capture.colmap",
     "splatsure_ns.training.supervision",
+    "splatsure_ns.training.start",
     "rosplat_ns.training.evaluation",
     *(f"rosplat_ns.data.{name}" for name in ("captures", "chunks", "collection")),
 )

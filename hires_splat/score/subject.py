@@ -11,13 +11,13 @@ import torch
 import yaml
 
 from hires_splat.score.options import ScoreOptions
-from hires_splat.score.ply_frame import into_training_frame
 from splat_core.capture.frame import Frame
 from splat_core.errors import UserError
 from splat_core.host.capture import default_parser, load_capture
 from splat_core.host.checkpoints import all_checkpoints, read_checkpoint
 from splat_core.host.datamanager import SplatDataManagerConfig
 from splat_core.host.model import VIEWER_BACKGROUND
+from splat_core.host.ply_frame import into_training_frame
 from splat_core.photometric.ssim import WINDOW
 from splat_core.ply import read_ply
 from splat_core.render import RenderOptions
@@ -60,8 +60,18 @@ def _open_ply(options: ScoreOptions, device: torch.device) -> Subject:
     parser.downscale_factor = options.downscale_factor
     capture = load_capture(parser, sys.maxsize, options.exif)
     _check_held_out(capture.held_out, options)
-    gaussians, notes = into_training_frame(gaussians.map(lambda part: part.to(device)), capture, parser, options)
-    scene = ShownScene(gaussians, RenderOptions(antialiased=options.antialiased), torch.zeros(3, device=device))
+    gaussians = gaussians.map(lambda part: part.to(device))
+    placed = into_training_frame(gaussians, capture, parser, options.exif, options.frame, options.transform)
+    notes = [f"The scene is taken to be in {placed.frame}."]
+    if not placed.lines_up:
+        if not (options.frame or options.transform):
+            raise UserError(
+                f"{options.scene} does not line up with the photos of {options.capture} in any usual frame; it comes "
+                f"nearest in {placed.frame}. If it is of this capture, give its run's dataparser_transforms.json as "
+                "--transform, or insist on a --frame."
+            )
+        notes.append("Warning: it does not line up with the training photos there.")
+    scene = ShownScene(placed.gaussians, RenderOptions(antialiased=options.antialiased), torch.zeros(3, device=device))
     split = f"The scores hold only if it was not made from the {len(capture.held_out)} photos below."
     return Subject(scene, capture.held_out, (*capture.notes, *notes, split))
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 
 import torch
 from jaxtyping import Bool, Float
@@ -30,6 +31,13 @@ class PosedImages:
     def cameras(self) -> CameraBatch:
         height, width = self.images.shape[-2:]
         return CameraBatch.from_matrices(self.world_to_camera, self.intrinsics, width, height)
+
+    @staticmethod
+    def cat(parts: Sequence[PosedImages]) -> PosedImages:
+        masks = [torch.ones_like(part.images[:, 0]).bool() if part.masks is None else part.masks for part in parts]
+        tensors = (torch.cat([getattr(part, field.name) for part in parts]) for field in fields(PosedImages)[:4])
+        images, world_to_camera, intrinsics, depth_range = tensors
+        return PosedImages(images, world_to_camera, intrinsics, depth_range, torch.cat(masks))
 
     def to(self, device: torch.device | str) -> PosedImages:
         return PosedImages(**{name: part.to(device) for name, part in vars(self).items() if part is not None})

@@ -27,6 +27,11 @@ class Pixels:
         alpha, mask = (None if part is None else part.to(device) for part in (self.alpha, self.mask))
         return Pixels(rgb.to(device), alpha, mask)
 
+    def solid(self) -> Bool[Tensor, "height width"]:
+        """Where it is opaque and not masked."""
+        kept = torch.ones_like(self.rgb[..., 0], dtype=torch.bool) if self.mask is None else self.mask
+        return kept if self.alpha is None else kept & (self.alpha[..., 0] == 255)
+
     def over(self, background: Float[Tensor, "3"]) -> Float[Tensor, "height width 3"]:
         color = self.rgb.float().div_(255)
         return color if self.alpha is None else color.addcmul_(1 - self.alpha / 255, background).clamp_(max=1)

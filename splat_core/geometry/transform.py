@@ -32,7 +32,7 @@ def rotate_quats(
     quats: Float[Tensor, "*batch n 4"], rotation: Float[Tensor, "*batch 3 3"]
 ) -> Float[Tensor, "*batch n 4"]:
     """Turn orientations (w, x, y, z) further by `rotation`."""
-    w, x, y, z = _matrix_to_quat(rotation).unbind(-1)
+    w, x, y, z = matrix_to_quat(rotation).unbind(-1)
     return quats @ _matrix([[w, x, y, z], [-x, w, z, -y], [-y, -z, w, x], [-z, y, -x, w]])
 
 
@@ -46,7 +46,7 @@ def sh_rotation(rotation: Float[Tensor, "*batch 3 3"], degree: int) -> Float[Ten
     return (fit @ sh_basis(bases, directions.to(rotation.device) @ rotation.double())).to(rotation.dtype)
 
 
-def _matrix_to_quat(rotation: Float[Tensor, "*batch 3 3"]) -> Float[Tensor, "*batch 4"]:
+def matrix_to_quat(rotation: Float[Tensor, "*batch 3 3"]) -> Float[Tensor, "*batch 4"]:
     xx, xy, xz, yx, yy, yz, zx, zy, zz = rotation.flatten(-2).unbind(-1)
     # This is 4·q·qᵀ. Every row is a multiple of q, and the longest is the most precise.
     outer = _matrix(

@@ -9,7 +9,7 @@ from splat_core.errors import UserError
 from splat_core.files.atomic import atomic_write
 from splat_core.files.torch_files import read_torch_file
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def checkpoint_path(folder: Path, step: int) -> Path:

@@ -102,13 +102,13 @@ class SplatDataManager(FullImageDatamanager):
             return None
         if state := self.stored_state():
             return CaptureRecord.of_state(state)
-        record = migrated_record(self.stored_run, self._checkpoint()["pipeline"], parser, max_side, self.config.exif)
+        record = migrated_record(self.stored_run, self.checkpoint()["pipeline"], parser, max_side, self.config.exif)
         return replace(record, scale=scale)
 
     def stored_state(self) -> dict[str, Any] | None:
-        return copy.deepcopy(self._checkpoint().get("capture")) if self.config.tied_to else None
+        return copy.deepcopy(self.checkpoint().get("capture")) if self.config.tied_to else None
 
-    def _checkpoint(self) -> dict[str, Any]:
+    def checkpoint(self) -> dict[str, Any]:
         path = self.config.tied_to or Path()
         return read_checkpoint(all_checkpoints(path)[-1] if path.is_dir() else path)
 

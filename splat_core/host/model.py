@@ -42,7 +42,7 @@ class SplatModelConfig(SplatfactoModelConfig):
 
     def check(self) -> None:
         refuse(self, "It chooses its own training resolution.", num_downscales=0, resolution_schedule=3000)
-        if not 0 <= self.sh_degree <= MAX_SH_DEGREE:
+        if not 0 <= (self.sh_degree or 0) <= MAX_SH_DEGREE:
             raise UserError(f"--pipeline.model.sh-degree must be 0 to {MAX_SH_DEGREE}, not {self.sh_degree}.")
 
 
@@ -76,6 +76,15 @@ def stored_form(gaussians: Gaussians) -> dict[str, Tensor]:
     }
 
 
+def activated(stored: Mapping[str, Tensor] | nn.ParameterDict, sh_degree: int = MAX_SH_DEGREE) -> Gaussians:
+    """The reverse of `stored_form`, with harmonics up to `sh_degree`."""
+    colors, rest = stored["features_dc"][:, None], stored["features_rest"]
+    if higher := min((sh_degree + 1) ** 2 - 1, rest.shape[1]):
+        colors = torch.cat([colors, rest if higher == rest.shape[1] else rest[:, :higher]], dim=1)
+    opacities = stored["opacities"].sigmoid().squeeze(1)
+    return Gaussians(stored["means"], stored["quats"], stored["scales"].exp(), opacities, colors)
+
+
 class SplatModel(SplatfactoModel):
     """Starts with an empty scene. The parent's set-up and render are replaced: they call CUDA and download."""
 
@@ -92,13 +101,7 @@ class SplatModel(SplatfactoModel):
         self.background_color = torch.tensor(VIEWER_BACKGROUND) if name == "random" else get_color(name)
 
     def scene(self, sh_degree: int = MAX_SH_DEGREE) -> Gaussians:
-        """The stored Gaussians, activated, with harmonics up to `sh_degree`."""
-        stored = self.gauss_params
-        colors, rest = stored["features_dc"][:, None], stored["features_rest"]
-        if higher := min((sh_degree + 1) ** 2 - 1, rest.shape[1]):
-            colors = torch.cat([colors, rest if higher == rest.shape[1] else rest[:, :higher]], dim=1)
-        opacities = stored["opacities"].sigmoid().squeeze(1)
-        return Gaussians(stored["means"], stored["quats"], stored["scales"].exp(), opacities, colors)
+        return activated(self.gauss_params, sh_degree)
 
     def stored_scene(self) -> Gaussians:
         """What is saved and scored, whatever the viewer previews."""

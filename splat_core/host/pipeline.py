@@ -28,6 +28,10 @@ class SplatPipelineConfig(VanillaPipelineConfig):
     datamanager: SplatDataManagerConfig = field(default_factory=SplatDataManagerConfig)
     model: SplatModelConfig = field(default_factory=SplatModelConfig)
 
+    def length_follows_capture(self) -> bool:
+        """Whether the default number of steps is the pipeline's `suited_steps`, and so waits for the photos."""
+        return False
+
     def scenes_trained(self) -> int:
         """From the start, one after the other. By default each gets the steps of a whole run."""
         return 1
@@ -64,8 +68,16 @@ class SplatPipeline(VanillaPipeline):
         self.datamanager.train_dataset.image_scale = 1
         capture = self.datamanager.capture
         self.first_camera = OpenAtFirstPhoto(capture)
+        self.settle_options()
         trained_on = len(capture.record.split["train"])  # Some may be gone from the capture by now.
         self._model = config.model.setup(scene_box=capture.parsed.scene_box, num_train_data=trained_on).to(device)
+
+    def settle_options(self) -> None:
+        """Those of the model that depend on the capture, before it is built."""
+
+    def suited_steps(self) -> int:
+        """Asked only where the config says that its length follows the capture."""
+        raise NotImplementedError
 
     def begin_training(self, first_step: int, total_steps: int, run_dir: Path) -> None:
         """After any checkpoint is loaded and before the first step. Never called for viewing, rendering or export."""

@@ -36,7 +36,7 @@ class SplatTrainerConfig(StoredTrainerConfig):
 
     _target: type = field(default_factory=lambda: SplatTrainer)
     max_num_iterations: int | None = None  # type: ignore[assignment]
-    """Steps in the whole run, those before a resume included. If None, a length that suits the device."""
+    """Steps in the whole run, those before a resume included. If None, a length that suits the method and the device."""
     steps_per_eval_batch: tyro.conf.Suppress[int] = 0  # Whole held-out images are scored instead.
     steps_per_eval_all_images: int = 0
     """Steps between evaluations of every held-out image; 0 leaves that to ns-eval."""
@@ -56,9 +56,9 @@ class SplatTrainerConfig(StoredTrainerConfig):
         """Settles what was left open, so that config.yml says what ran and works from any directory."""
         device = self.training_device()
         check_device(device)
-        if self.max_num_iterations is None:
+        if self.max_num_iterations is None and not self.pipeline.length_follows_capture():
             self.max_num_iterations = self.default_steps[device.type] * self.pipeline.scenes_trained()
-        if self.max_num_iterations < 0:
+        if (self.max_num_iterations or 0) < 0:
             raise UserError(f"--max-num-iterations cannot be negative, but is {self.max_num_iterations}.")
         self.settle_data()
         assert self.data is not None
@@ -110,6 +110,9 @@ class SplatTrainer(Trainer):
         self.callbacks.append(TrainingCallback([TrainingCallbackLocation.AFTER_TRAIN_ITERATION], self._finish_step))
 
     def setup_optimizers(self) -> Optimizers:
+        if self.config.max_num_iterations is None:  # This is the host's first call once the capture has been read.
+            self.total_steps = self.pipeline.suited_steps()
+            self.config.max_num_iterations = self._as_asked.max_num_iterations = self.total_steps
         unscheduled = {name: {**entry, "scheduler": None} for name, entry in self.config.optimizers.items()}
         optimizers = Optimizers(unscheduled, self.pipeline.get_param_groups())
         for optimizer in optimizers.optimizers.values():

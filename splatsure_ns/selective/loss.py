@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from splat_core.capture.pixels import Pixels
@@ -24,15 +24,14 @@ class SrTarget:
 
 def masked_loss(
     image: Image,
-    pixels: Pixels,
-    background: Float[Tensor, "3"],
+    target: Image,
+    mask: Bool[Tensor, "height width"] | None,
     ssim_weight: float,
     weights: Float[Tensor, "height width"] | None = None,
 ) -> Float[Tensor, ""]:
     """The mean over unmasked pixels only, so that a large mask does not weaken it."""
-    target = pixels.over(background)
-    if pixels.mask is not None:
-        image = torch.where(pixels.mask[..., None], image, target)  # Or SSIM's window would reach under the mask.
-        kept = pixels.mask.float()
+    if mask is not None:
+        image = torch.where(mask[..., None], image, target)  # Or SSIM's window would reach under the mask.
+        kept = mask.float()
         weights = (kept if weights is None else kept * weights) / kept.mean().clamp_min(1e-6)
     return photometric_loss(image, target, ssim_weight, weights)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import torch
 from gsplat.strategy import ops
-from jaxtyping import Bool
 from torch import Tensor, nn
 
 from splat_core.render.records import Footprints
@@ -53,14 +52,11 @@ class Densifier(nn.Module):
         self.screen_sizes.clamp_(min=footprints.radii / max(view.width, view.height))
 
     @torch.no_grad()
-    def refine(
-        self, parameters: nn.ParameterDict, optimizers: Optimizers, rule: Refinement, doomed: Bool[Tensor, " n"] | None
-    ) -> None:
+    def refine(self, parameters: nn.ParameterDict, optimizers: Optimizers, rule: Refinement) -> None:
         sizes, gradients = parameters["scales"].amax(1).exp(), self.gradient_sums / self.view_counts.clamp_min(1)
         # Phrased as what stays, so that NaN goes.
         kept = (parameters["opacities"][:, 0].sigmoid() >= rule.cull_opacity) & (sizes <= rule.cull_size)
         kept &= (self.screen_sizes <= rule.cull_screen_size) & parameters["means"].isfinite().all(1)
-        kept = kept if doomed is None else kept & ~doomed
         if not kept.any():  # An empty scene could never recover.
             kept = ~kept
         too_wide = self.screen_sizes > rule.split_screen_size

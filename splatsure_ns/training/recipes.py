@@ -8,6 +8,7 @@ from splat_core.images.resampling import Filter
 RecipeName = Literal["default", "paper", "srgs", "mip-splatting"]
 SrWeighting = Literal["selective", "everywhere", "none"]
 Background = Literal["random", "black", "white"]
+FROM_POINTS, FROM_ROSPLAT = "points", "rosplat"
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,12 @@ class HostOptions:
     cull_alpha_thresh: float
     cull_scale_thresh: float
     stop_screen_size_at: int
+    reset_alpha_every: int
 
 
-_SPLATFACTO = HostOptions("random", True, 0.0008, 0.1, 0.5, 4000)
+_SPLATFACTO = HostOptions("random", True, 0.0008, 0.1, 0.5, 4000, 0)
 # 3DGS has a limit on screen size too, but clears the sizes just before it reads them.
-_ORIGINAL_3DGS = HostOptions("black", False, 0.0002, 0.005, 0.1, 0)
+_ORIGINAL_3DGS = HostOptions("black", False, 0.0002, 0.005, 0.1, 0, 30)
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,17 @@ class Recipe:
     """How much of the Gaussian budget the LR stage may fill, if an HR stage follows."""
     smoothing: float = 0.0
     """The variance of Mip-Splatting's 3D filter, in px² of the closest photo."""
-    fights_floaters: bool = False
-    """Fill the gaps between the sparse points, clear the space around each camera, and prefer smooth surfaces."""
+    start: str = FROM_POINTS
+    """Or `FROM_ROSPLAT`, or the path of a scene."""
+    keeps_off_cameras: bool = False
+    surface_prior: bool = False
+    fit_exposure: bool = False
+    fit_blur: bool = False
+    """Estimate the capture's blur and noise, and fit each photo's own blur."""
+    refines_poses: bool = False
+    """Turn the camera optimizer on, at a rate counted in pixels, and hold the cameras in the given frame."""
+    suits_capture: bool = False
+    """Choose the length, rates, Gaussian budget and harmonics from the photos, and draw any size as the trained one."""
     opacity_rate_factor: float = 1.0
     clamps_render: bool = False
     """To [0, 1], before the loss."""
@@ -62,6 +73,11 @@ class Recipe:
         return _ORIGINAL_3DGS if self.follows_3dgs else _SPLATFACTO
 
     @property
+    def follows_photos(self) -> bool:
+        """Whether they limit the scene's size and harmonics. One that the user brings may hold more than they show."""
+        return self.suits_capture and self.start in (FROM_POINTS, FROM_ROSPLAT)
+
+    @property
     def scenes_trained(self) -> int:
         return 2 if self.fresh_hr_model and 0 < self.lr_fraction < 1 else 1
 
@@ -73,7 +89,13 @@ RECIPES: dict[RecipeName, Recipe] = {
         follows_3dgs=False,
         lr_pixel_filter=True,
         lr_budget_share=0.5,
-        fights_floaters=True,
+        start=FROM_ROSPLAT,
+        keeps_off_cameras=True,
+        surface_prior=True,
+        fit_exposure=True,
+        fit_blur=True,
+        refines_poses=True,
+        suits_capture=True,
         skips_tiles=True,
         checks_upsampler=True,
     ),

@@ -41,11 +41,11 @@ class RefinementSchedule:
     def interval(self) -> int:
         """Long enough to hear from each photo, within the user's own interval."""
         asked = self.config.refine_every
-        return max(self.stage.scaled(asked), min(asked, max(self.views, _MIN_INTERVAL)))
+        return max(self.stage.scaled(asked), round(self.stage.stretch * min(asked, max(self.views, _MIN_INTERVAL))))
 
     @property
-    def reset_interval(self) -> int:
-        return self.interval * self.config.reset_alpha_every
+    def reset_interval(self) -> float:
+        return self.interval * self.config.reset_alpha_every or math.inf
 
     def is_active(self, done: int) -> bool:
         return done <= self.stage.scaled(self.config.stop_split_at)

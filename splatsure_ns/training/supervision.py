@@ -17,6 +17,7 @@ from splat_core.capture.pixels import Pixels
 from splat_core.files.atomic import atomic_write
 from splat_core.files.torch_files import read_torch_file
 from splat_core.images.files import write_png
+from splatsure_ns.photos.flaws import Flaws
 from splatsure_ns.selective.loss import SrTarget
 from splatsure_ns.selective.targets import sr_target, trust
 from splatsure_ns.selective.weight_map import Map, normalized, weight_map
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from splatsure_ns.model import SplatsureModel
 
 _LOGGED_MAPS = 8
+_RESTORERS_FLOOR = 0.7  # What the built-in upsampler earns on clean photos, where that can be measured.
 _SPILL_PREFIX = "spilled-targets-"
 _DISK_RESERVE = 10e9  # Bytes left for checkpoints.
 
@@ -37,9 +39,14 @@ def least_weight(folder: Path) -> float:
 
 
 class SrSupervision:
-    def __init__(self, model: SplatsureModel, data: SplatsureDataManager, upscaler: Upscaler, folder: Path) -> None:
-        """Writes the weight maps into `folder`, for the user to look at and for us to read back, then upsamples."""
-        self._model, self._data, self._folder = model, data, folder
+    def __init__(
+        self, model: SplatsureModel, data: SplatsureDataManager, upscaler: Upscaler, flaws: Flaws | None, folder: Path
+    ) -> None:
+        """Writes the weight maps into `folder`, for the user to look at and for us to read back, then upsamples.
+
+        `flaws` is None for an upsampler that has learned to undo them: holding it to the photos would hand them back.
+        """
+        self._model, self._data, self._flaws, self._folder = model, data, flaws, folder
         self._write_weight_maps(floor := self._weight_floor(upscaler))
         if model.recipe.sr_weighting == "selective":
             model.weight_floor = model.weight_floor.new_tensor([floor])
@@ -58,7 +65,8 @@ class SrSupervision:
             *pixels, weights = read_torch_file(path, "Resume the run to make it again.", mmap=True)
             return SrTarget(Pixels(*pixels).to(self._data.device), weights.to(self._data.device))
         photo, weights, recipe = self._data.train_pixels(index), self._read_weights(index), self._model.recipe
-        target = sr_target(self._images[index], photo, weights, recipe.checks_upsampler, recipe.weight_filter)
+        flaws = self._flaws if recipe.checks_upsampler else None
+        target = sr_target(self._images[index], photo, weights, flaws, recipe.weight_filter)
         if target.nbytes > self._data.cache.free_bytes and shutil.disk_usage(path.parent).free > _DISK_RESERVE:
             with atomic_write(path) as file:
                 torch.save([*vars(target.pixels).values(), target.weights], file)
@@ -69,9 +77,11 @@ class SrSupervision:
         config, recipe, data = self._model.config, self._model.recipe, self._data
         if config.weight_floor is not None or not recipe.checks_upsampler or recipe.sr_weighting != "selective":
             return config.weight_floor or 0.0
+        if self._flaws is None:
+            return _RESTORERS_FLOOR
         probe = len(data.photos) // 2
         photo = data.photos[probe].pixels
-        floor = round(trust(upscaler.whole(probe).to(photo.device) / 255, photo / 255), 1)
+        floor = round(trust(upscaler.whole(probe).to(photo.device) / 255, photo / 255, self._flaws), 1)
         print(f"By how well the upsampler keeps to a photo, the SR weight gets a floor of {floor:g}.")
         return floor
 

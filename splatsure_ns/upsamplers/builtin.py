@@ -1,4 +1,7 @@
-"""The built-in upsampler: a small network that learns to restore the capture's own photos from shrunk copies."""
+"""The built-in upsampler: a small network that learns to restore the capture's own photos from spoilt copies.
+
+A copy is shrunk, and then given the blur, noise and compression that the photos have.
+"""
 
 from collections.abc import Sequence
 
@@ -13,6 +16,7 @@ from splat_core.files.atomic import atomic_write
 from splat_core.files.digests import digest
 from splat_core.images.resampling import resize_planes
 from splat_core.muon import Muon
+from splatsure_ns.photos.flaws import Flaws
 from splatsure_ns.upsamplers.config import UpsamplerConfig
 from splatsure_ns.upsamplers.interface import Images, Network, Photo
 from splatsure_ns.upsamplers.tiles.cache import VERSION
@@ -22,15 +26,16 @@ _WIDTH = 32
 _BLOCKS = 4
 _PATCH = 16  # In shrunk pixels.
 _BATCH = 8
-_MOST_STEPS = 2000
+_MOST_STEPS = 1000
 _MOST_PHOTOS = 100
 _MUON_RATE = 3.5355e-3
 _ADAM_RATE = 5e-3
+_BLUR_SPREAD = 0.5  # Of the variance, to either side.
 
 
 class BuiltinUpsampler:
-    def __init__(self, config: UpsamplerConfig, photos: Sequence[Photo], scale: int) -> None:
-        self.config, self.scale = config, scale
+    def __init__(self, config: UpsamplerConfig, photos: Sequence[Photo], scale: int, flaws: Flaws) -> None:
+        self.config, self.scale, self.flaws = config, scale, flaws
         self.tiling = Tiling.configured(config, largest=512, context=8)
         self.photos = [photos[index] for index in range(0, len(photos), len(photos) // _MOST_PHOTOS + 1)]
 
@@ -39,7 +44,7 @@ class BuiltinUpsampler:
 
     def recipe(self) -> tuple[object, ...]:
         lessons = digest(*(tensor for photo in self.photos for tensor in (photo.pixels, photo.mask)))
-        return "builtin", lessons, self.config.steps, self.config.seed
+        return "builtin", lessons, self.config.steps, self.config.seed, self.flaws
 
     def load(self, device: torch.device) -> Network:
         """The weights are cached too, for a later run that wants other tiles."""
@@ -49,7 +54,7 @@ class BuiltinUpsampler:
         try:
             restorer.load_state_dict(safetensors.torch.load_file(path))
         except (FileNotFoundError, safetensors.SafetensorError):
-            _train(restorer, self.photos, self.config.steps, device)
+            _train(restorer, self.photos, self.flaws, self.config.steps, device)
             weights = {name: tensor.contiguous() for name, tensor in restorer.state_dict().items()}
             with atomic_write(path) as file:
                 file.write(safetensors.torch.save(weights))
@@ -79,7 +84,7 @@ class Restorer(nn.Module):
 
 
 @torch.enable_grad()
-def _train(restorer: Restorer, photos: list[Photo], steps: int | None, device: torch.device) -> None:
+def _train(restorer: Restorer, photos: list[Photo], flaws: Flaws, steps: int | None, device: torch.device) -> None:
     scale = restorer.scale
     usable = torch.tensor([_usable_pixels(photo, scale) for photo in photos], dtype=torch.float64)
     if not usable.any():
@@ -98,13 +103,24 @@ def _train(restorer: Restorer, photos: list[Photo], steps: int | None, device: t
         chosen = torch.multinomial(usable, _BATCH, replacement=True).tolist()
         patches = torch.stack([_random_patch(photos[index], side * scale) for index in chosen]).to(device) / 255
         target, mask = patches[:, :3], patches[:, 3:]
-        error = restorer(resize_planes(target, (side, side)).clamp(0, 1)) - target
+        error = restorer(_spoilt(resize_planes(target, (side, side)), flaws)) - target
         restorer.zero_grad()
         (mask * (error.square() + 1e-3).sqrt()).mean().backward()
         rate = min((step + 1) / 20, 1 - step / steps)
         adam.param_groups[0]["lr"] = _ADAM_RATE * rate
         adam.step()
         muon.step(_MUON_RATE * rate)
+
+
+def _spoilt(images: Images, flaws: Flaws) -> Images:
+    """Some photos are blurrier than others, and the network must tell which from the picture."""
+    if flaws.blur:
+        variances = flaws.blur**2 * _BLUR_SPREAD * (2 * torch.rand(len(images), 1) - 1)
+        extra = (variances * torch.tensor([1.0, 1.0, 0.0])).to(images.device)
+        images = Flaws(flaws.blur).blurred(images, extra)
+    if flaws.noise:
+        images = images + flaws.noise * torch.randn(images.shape).to(images.device)
+    return flaws.jpeg.applied(images) if flaws.jpeg else images.clamp(0, 1)
 
 
 def _usable_pixels(photo: Photo, scale: int) -> int:

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from splat_core.errors import UserError
+from splatsure_ns.photos.flaws import CLEAN, Flaws
 from splatsure_ns.upsamplers.config import DIFFUSERS_PREFIX, STABLESR_NAMES, UpsamplerConfig
 from splatsure_ns.upsamplers.folder import UpscaledFolder
 from splatsure_ns.upsamplers.interface import Photo, Upscaler, naming_alternatives
@@ -13,21 +14,21 @@ from splatsure_ns.upsamplers.tiles.upscaler import TiledUpscaler, Upsampler
 
 
 def choose_upscaler(
-    config: UpsamplerConfig, photos: Sequence[Photo], scale: int, device: torch.device | str
+    config: UpsamplerConfig, photos: Sequence[Photo], scale: int, device: torch.device | str, flaws: Flaws = CLEAN
 ) -> Upscaler:
     config.validate()
     config = config.resolved(device)
     if Path(config.name).is_absolute() and Path(config.name).is_dir():
         return UpscaledFolder(Path(config.name), photos, scale)
-    return TiledUpscaler(_upsampler(config, photos, scale), config, photos, scale, torch.device(device))
+    return TiledUpscaler(_upsampler(config, photos, scale, flaws), config, photos, scale, torch.device(device))
 
 
 @naming_alternatives()
-def _upsampler(config: UpsamplerConfig, photos: Sequence[Photo], scale: int) -> Upsampler:
+def _upsampler(config: UpsamplerConfig, photos: Sequence[Photo], scale: int, flaws: Flaws) -> Upsampler:
     if config.name == "builtin":
         from splatsure_ns.upsamplers.builtin import BuiltinUpsampler
 
-        return BuiltinUpsampler(config, photos, scale)
+        return BuiltinUpsampler(config, photos, scale, flaws)
     if config.name in STABLESR_NAMES:
         from splatsure_ns.upsamplers.stablesr.upsampler import StableSrUpsampler
 

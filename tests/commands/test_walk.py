@@ -11,7 +11,9 @@ from PIL import Image
 from splat_core.host.capture import default_parser, load_capture
 from splat_core.photometric.metrics import psnr
 from splat_core.ply import read_ply
-from splat_core.render import render
+from splat_core.render import RenderOptions
+from splat_core.scoring.scores import score_view
+from splat_core.scoring.shown import ShownScene
 from tests.commands.shell import run, start, train_command
 from tests.splatsure_ns.upsamplers.stablesr.tiny_checkpoint import write_tiny_stablesr
 
@@ -35,8 +37,11 @@ def test_the_export_scores_the_same_in_a_plain_renderer(finished_run, results, t
     run("ns-export", "gaussian-splat", "--load-config", finished_run[1], "--output-dir", tmp_path)
     scene, frames = read_ply(tmp_path / "splat.ply"), load_capture(default_parser(tiny_capture)).held_out
     background = torch.tensor([0.149, 0.165, 0.216]) * (finished_run[0] == "splatsure")
-    scores = [psnr(render(scene, f.view()).over(background).clamp(0, 1), f.read().rgb / 255) for f in frames]
-    assert np.mean(scores) == pytest.approx(results["psnr"], abs=0.05)
+    shown = ShownScene(scene, RenderOptions(), background)
+    scores = [score_view(shown, frame.view(), frame.read(), with_lpips=False).scores for frame in frames]
+    # A splatsure run gives each camera its neighbours' exposure, where a file can hold only one.
+    name = "aligned_psnr" if finished_run[0] == "splatsure" else "psnr"
+    assert np.mean([each[name] for each in scores]) == pytest.approx(results[name], abs=0.05)
 
 
 def test_score_agrees_with_eval(finished_run, results, tiny_capture, tmp_path):

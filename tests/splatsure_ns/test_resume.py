@@ -87,8 +87,8 @@ def test_other_options_under_the_same_name_leave_a_run_alone(tiny_capture, tmp_p
     config = configure(tiny_capture, tmp_path, 2)
     train(config)
     with pytest.raises(SystemExit, match="other options"):
-        train(configure(tiny_capture, tmp_path, 4, model__sh_degree=1))
-    assert reloaded(config).pipeline.model.sh_degree == 3
+        train(configure(tiny_capture, tmp_path, 4, model__sh_degree=3))
+    assert reloaded(config).pipeline.model.sh_degree == 1
 
 
 def test_a_moved_run_does_not_start_over_in_silence(tiny_capture, tmp_path):

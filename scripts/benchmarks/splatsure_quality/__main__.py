@@ -22,15 +22,21 @@ from scripts.benchmarks.splatsure_quality.trials import Result, Trial
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.host.capture import default_parser, load_capture
 from splat_core.host.parsers import read_listing
-from splatsure_ns.config import SplatsureModelConfig
+from splatsure_ns.config import PoseConfig, SplatsureModelConfig
 
 _PAPER, _EVEN = "Paper's recipe", "Even SR at the paper's mean W"
 _BASELINES = {_PAPER: {"recipe": "paper"}, "SRGS": {"recipe": "srgs"}, "Mip-Splatting": {"recipe": "mip-splatting"}}
-_ABLATIONS = {
+_ABLATIONS: dict[str, dict[str, Any]] = {
     PLAIN_3DGS: {"recipe": "paper", "lr_fraction": 1.0},
     "No SR": {"recipe": "srgs", "sr_weighting": "none"},
     _EVEN: {"recipe": "srgs"},
     "Ours with no SR": {"sr_weighting": "none"},
+    "Ours with SR everywhere": {"sr_weighting": "everywhere"},
+    "Ours from the sparse points": {"start": "points"},
+    "Ours with no exposure": {"fit_exposure": False},
+    "Ours with no blur": {"fit_blur": False},
+    "Ours with no pose": {"camera_optimizer": PoseConfig(mode="off")},
+    "Ours with no prior": {"surface_prior": False},
 }
 
 
@@ -67,7 +73,7 @@ class Benchmark:
     """If None, ns-train's default."""
     seeds: tuple[int, ...] = (0,)
     ablations: bool = False
-    """Add plain 3DGS, runs with no SR, and SRGS with as little SR as the paper's recipe has."""
+    """Add plain 3DGS, no SR, SRGS with as little SR as the paper's recipe has, and ours without each part."""
     taus: tuple[float, ...] = ()
     """Other values of τ, tried on the first capture and input, with the first upsampler."""
     only: tuple[str, ...] = ()

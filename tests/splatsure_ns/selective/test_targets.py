@@ -1,9 +1,6 @@
-from dataclasses import replace
-
 import pytest
 import torch
 
-from splat_core.capture.pixels import Pixels
 from splat_core.images.resampling import resize
 from splatsure_ns.selective.loss import masked_loss
 from splatsure_ns.selective.targets import back_projected, trust
@@ -20,10 +17,10 @@ def test_back_projection_and_trust_tell_a_faithful_upsampler_from_a_repainting_o
 
 
 def test_a_large_mask_does_not_weaken_the_loss(device):
-    pixels = Pixels(torch.full((40, 40, 3), 100, dtype=torch.uint8))
-    mask = (torch.arange(40) < 8).expand(40, 40)
-    image, black = torch.full((40, 40, 3), 0.6, device=device, requires_grad=True), torch.zeros(3, device=device)
-    whole, masked = (masked_loss(image, p.to(device), black, 0.0) for p in (pixels, replace(pixels, mask=mask)))
+    mask = (torch.arange(40, device=device) < 8).expand(40, 40)
+    image = torch.full((40, 40, 3), 0.6, device=device, requires_grad=True)
+    target = torch.full_like(image, 0.4)
+    whole, masked = (masked_loss(image, target, each, 0.0) for each in (None, mask))
     assert masked.item() == pytest.approx(whole.item(), rel=1e-4)
-    masked_loss(image, replace(pixels, mask=mask).to(device), black, 0.5).backward()
+    masked_loss(image, target, mask, 0.5).backward()
     assert image.grad[:, :8].all() and not image.grad[:, 8:].any()

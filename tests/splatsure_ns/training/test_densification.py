@@ -21,8 +21,8 @@ def test_densification_spends_its_budget_on_the_largest_gradients(device):
     densifier = Densifier()
     densifier.reset(parameters["means"])
     densifier.gradient_sums += torch.tensor([0.0, 3, 4, 9, 2, 9], device=device)
-    doomed = torch.arange(6, device=device) == 5
-    densifier.refine(parameters, optimizers, Refinement(1.0, 0.01, 1.0, 0.1, 1.0, 1.0, budget=6), doomed)
+    parameters["means"].data[5] = torch.nan
+    densifier.refine(parameters, optimizers, Refinement(1.0, 0.01, 1.0, 0.1, 1.0, 1.0, budget=6))
     assert parameters["means"][:, 0].round().sort().values.tolist() == [0, 1, 1, 2, 2, 4]
     assert parameters["scales"].exp().max().item() == pytest.approx(0.1 / 1.6)
     assert all(optimizers[name].param_groups[0]["params"][0] is parameters[name] for name in values)
@@ -34,14 +34,19 @@ def test_a_full_length_stage_keeps_splatfactos_schedule():
     assert {stage.rate_factor(group, 40_000) for group in ("means", "scales", "opacities")} == {1}
 
 
-def events(steps, views, recipe="default", **changes):
+def events(steps, views, recipe="default", resets=30, **changes):
     """The rule of each round, and the steps that reset opacities."""
-    config = SplatsureModelConfig(recipe=recipe)
+    config = SplatsureModelConfig(recipe=recipe, reset_alpha_every=resets)
     config.fill_from_recipe()
     schedule = RefinementSchedule(config, Stage(0, steps, False), views, 10, **changes)
     active = [done for done in range(1, steps + 1) if schedule.is_active(done)]
     rounds = {done: rule for done in active if (rule := schedule.refinement(done))}
     return rounds, [done for done in active if schedule.resets_opacity(done)]
+
+
+def test_the_default_never_resets_opacities():
+    rounds, resets = events(30_000, views=40, resets=None)
+    assert not resets and list(rounds) == list(range(600, 15_001, 100))
 
 
 def test_a_full_length_stage_refines_and_resets_when_splatfacto_does():
@@ -68,7 +73,7 @@ def test_a_short_stage_hears_from_each_photo_between_rounds_and_never_resets(vie
 
 
 @pytest.mark.parametrize("views", [20, 70, 100, 300, 1500])
-def test_large_splats_are_culled_for_a_while_in_a_default_cuda_stage(views):
+def test_large_splats_are_culled_for_a_while_where_opacities_are_reset(views):
     rounds, resets = events(15_000, views)
     culling = [done for done, rule in rounds.items() if rule.cull_screen_size == 0.15]
     assert len(culling) >= 5 and resets[0] < culling[0] and culling[-1] < max(rounds)

@@ -4,7 +4,7 @@ import torch
 
 from splat_core.gaussians import Gaussians
 from splat_core.render import RenderOptions, render
-from splatsure_ns.training.clearance import Clearance, keep_off_camera
+from splatsure_ns.training.clearance import keep_off_camera
 from splatsure_ns.training.smoothing import pixel_sizes, smoothed
 from splatsure_ns.training.surface_prior import SurfacePrior, roughness
 from tests.splat_core.render.dense import some_gaussians
@@ -18,11 +18,6 @@ def test_the_3d_filter_keeps_each_gaussians_mass_and_follows_the_closest_camera(
     assert blurred.scales.min() >= 0.1
     sizes = pixel_sizes(torch.tensor([[0, 0, 0.0], [2, 0, 0], [0, 0, -9]]), [facing(2), facing(5)])
     torch.testing.assert_close(sizes, torch.tensor([2, 5, 5]) / 64)
-
-
-def test_the_clearance_is_half_the_distance_to_the_scene():
-    clearance = Clearance(torch.randn(200, 3) * torch.tensor([0.1, 0.1, 0]), [facing(4)])
-    assert clearance.contains(torch.tensor([[0, 0, -2.1], [0, 0, -1.9], [1.9, 0, -4]])).tolist() == [True, False, True]
 
 
 def test_a_giant_beside_the_camera_stops_veiling_the_frame():

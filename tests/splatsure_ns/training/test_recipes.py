@@ -96,7 +96,8 @@ def test_a_baseline_brings_its_own_settings_and_yields_to_the_user_s(tiny_captur
 
 def test_the_default_keeps_splatfacto_s_settings(tiny_capture, tmp_path):
     pipeline, host = resolved(tiny_capture, tmp_path).pipeline, SplatfactoModelConfig()
-    assert all(getattr(pipeline.model, name) == getattr(host, name) for name in vars(RECIPES["default"].host_options))
+    names = vars(RECIPES["default"].host_options)
+    assert [name for name in names if getattr(pipeline.model, name) != getattr(host, name)] == ["reset_alpha_every"]
     assert pipeline.upsampler.selective
     assert not resolved(tiny_capture, tmp_path, model__sr_weighting="everywhere").pipeline.upsampler.selective
 

@@ -1,6 +1,6 @@
 """A PLY file does not say which coordinates it is in, and tools differ. The training photos tell."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,58 +8,66 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from hires_splat.score.fit_to_photos import gain_from_moving, likeness, probes_of
-from hires_splat.score.options import FrameName, ScoreOptions
+from splat_core.capture.image_files import ExifRule
 from splat_core.errors import UserError
 from splat_core.files.json_files import read_json_object
 from splat_core.gaussians import Gaussians
 from splat_core.geometry.transform import transform_gaussians
 from splat_core.host.capture import Capture
 from splat_core.host.parsers import host_placement, read_listing
+from splat_core.scoring.fit_to_photos import gain_from_moving, likeness, probes_of
 
 Similarity = Float[Tensor, "4 4"]
 
 _LEAST_LIKENESS = 0.7
 _MOST_GAIN_FROM_MOVING = 3.0  # dB: half of the squared error is then owed to the frame.
-_WORDS: dict[FrameName, str] = {
+_WORDS = {
     "capture": "the capture's coordinates",
     "original": "the capture's original coordinates",
     "nerfstudio": "nerfstudio's coordinates",
 }
 
 
+@dataclass(frozen=True)
+class Placed:
+    gaussians: Gaussians
+    """In the frame that we train in."""
+    frame: str
+    """In words, the one that it came from."""
+    lines_up: bool
+    """With the training photos."""
+
+
 def into_training_frame(
-    gaussians: Gaussians, capture: Capture, parser: Any, options: ScoreOptions
-) -> tuple[Gaussians, list[str]]:
-    """With notes for the user."""
+    gaussians: Gaussians,
+    capture: Capture,
+    parser: Any,
+    exif: ExifRule,
+    frame: str | None = None,
+    transform: Path | None = None,
+) -> Placed:
+    """From the frame of this name or this dataparser_transforms.json, or else from the one that fits best."""
     from_original = _similarity(capture.parsed.dataparser_transform, capture.parsed.dataparser_scale)
-    if options.transform:
-        candidates = [(f"the coordinates of {options.transform}", from_original @ _read(options.transform).inverse())]
+    if transform:
+        candidates = [(f"the coordinates of {transform}", from_original @ _read(transform).inverse())]
     else:
-        known = _known_frames(capture, parser, from_original, options)
-        candidates = [(_WORDS[name], similarity) for name, similarity in known if options.frame in (None, name)]
+        known = _known_frames(capture, parser, from_original, exif)
+        candidates = [(_WORDS[name], similarity) for name, similarity in known if frame in (None, name)]
     probes = probes_of(capture.train, gaussians.means.device)
     plain = replace(gaussians, colors=gaussians.colors[:, :1])
     likenesses = [likeness(_moved(plain, similarity), probes) for _, similarity in candidates]
     words, similarity = candidates[likenesses.index(max(likenesses))]
-    gaussians, note = _moved(gaussians, similarity), f"The scene is taken to be in {words}."
-    if max(likenesses) > _LEAST_LIKENESS and gain_from_moving(gaussians, probes) < _MOST_GAIN_FROM_MOVING:
-        return gaussians, [note]
-    if options.frame or options.transform:
-        return gaussians, [note, "Warning: it does not line up with the training photos there."]
-    raise UserError(
-        f"{options.scene} does not line up with the photos of {options.capture} in any usual frame; it comes nearest "
-        f"in {words}. If it is of this capture, give its run's dataparser_transforms.json as --transform, or insist "
-        "on a --frame."
-    )
+    gaussians = _moved(gaussians, similarity)
+    lines_up = max(likenesses) > _LEAST_LIKENESS and gain_from_moving(gaussians, probes) < _MOST_GAIN_FROM_MOVING
+    return Placed(gaussians, words, lines_up)
 
 
 def _known_frames(
-    capture: Capture, parser: Any, from_original: Similarity, options: ScoreOptions
-) -> list[tuple[FrameName, Similarity]]:
+    capture: Capture, parser: Any, from_original: Similarity, exif: ExifRule
+) -> list[tuple[str, Similarity]]:
     """Each leads to ours. Other methods' frame is ours too, unless it would not suit the scene."""
     from_capture = capture.record.placement.way_back().inverse()
-    of_other_methods = host_placement(parser, read_listing(parser, options.exif)).way_back()
+    of_other_methods = host_placement(parser, read_listing(parser, exif)).way_back()
     return [
         ("capture", from_capture),
         ("original", from_original),

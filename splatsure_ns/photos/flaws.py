@@ -1,0 +1,69 @@
+"""What a capture's camera did to every photo, beyond a clean bicubic shrink."""
+
+import io
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from PIL import Image
+from torch import Tensor
+
+from splat_core.images.resampling import to_bytes
+
+LUMA = (0.299, 0.587, 0.114)
+Planes = Float[Tensor, "*batch 3 height width"]
+
+
+@dataclass(frozen=True)
+class Jpeg:
+    tables: tuple[tuple[int, ...], ...]
+    subsampling: int
+
+    def applied(self, images: Float[Tensor, "batch 3 height width"]) -> Float[Tensor, "batch 3 height width"]:
+        column, file = to_bytes(images).permute(0, 2, 3, 1).flatten(0, 1).cpu().numpy(), io.BytesIO()
+        Image.fromarray(column).save(file, "JPEG", qtables=self.tables, subsampling=self.subsampling)
+        decoded = torch.from_numpy(np.array(Image.open(file))).to(images) / 255
+        return decoded.unflatten(0, (len(images), -1)).permute(0, 3, 1, 2)
+
+
+@dataclass(frozen=True)
+class Flaws:
+    blur: float = 0.0
+    """A Gaussian's σ, in photo pixels."""
+    color_blur: float = 0.0
+    """The same for what hue gets on top, where it was stored at half size."""
+    noise: float = 0.0
+    """σ, where white is 1."""
+    jpeg: Jpeg | None = None
+
+    def blurred(self, images: Planes, extra: Float[Tensor, "*batch 3"] | None = None) -> Planes:
+        """Differentiable. `extra` adds to the blur's covariance: xx, yy and xy, in px²."""
+        if extra is None and not (self.blur or self.color_blur):
+            return images
+        height, width = images.shape[-2:]
+        margin = 4 + math.ceil(3 * math.hypot(self.blur, self.color_blur))
+        # Sizes that are multiples of 16 transform several times faster than primes.
+        after_x, after_y = (margin + -(side + 2 * margin) % 16 for side in (width, height))
+        padded = torch.nn.functional.pad(images, (margin, after_x, margin, after_y), mode="replicate")
+        y = 2 * math.pi * torch.fft.fftfreq(padded.shape[-2], device=images.device)[:, None]
+        x = 2 * math.pi * torch.fft.rfftfreq(padded.shape[-1], device=images.device)
+        exponent = self.blur**2 * (x * x + y * y)
+        if extra is not None:
+            xx, yy, xy = extra[..., None, None, None].unbind(-4)
+            exponent = exponent + xx * (x * x) + yy * (y * y) + 2 * xy * (x * y)
+        spectrum = torch.fft.rfft2(padded)
+        if self.color_blur:
+            grey = luma(spectrum)
+            spectrum = grey + (spectrum - grey) * (-0.5 * self.color_blur**2 * (x * x + y * y)).exp()
+        result = torch.fft.irfft2(spectrum * (-0.5 * exponent).exp(), padded.shape[-2:])
+        return result[..., margin : margin + height, margin : margin + width]
+
+
+def luma(images: Planes) -> Float[Tensor, "*batch 1 height width"]:
+    red, green, blue = images.split(1, dim=-3)
+    return LUMA[0] * red + LUMA[1] * green + LUMA[2] * blue
+
+
+CLEAN = Flaws()

@@ -1,0 +1,84 @@
+"""The Gaussians that training starts from: RoSplat's prediction, the sparse points, or a scene that the user has."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+
+from rosplat_ns.prediction import predict_capture
+from splat_core.capture.points import Points, seed_gaussians
+from splat_core.errors import UserError
+from splat_core.gaussians import Gaussians
+from splat_core.geometry.merging import merged
+from splat_core.host.checkpoints import all_checkpoints, read_checkpoint
+from splat_core.host.model import activated
+from splat_core.host.ply_frame import into_training_frame
+from splat_core.ply import read_ply
+from splatsure_ns.training.recipes import FROM_POINTS, FROM_ROSPLAT
+from splatsure_ns.training.smoothing import smoothed
+
+if TYPE_CHECKING:
+    from splatsure_ns.config import SplatsureModelConfig
+    from splatsure_ns.datamanager import SplatsureDataManager
+
+_BUDGET_SHARE = 0.3  # The rest is for densification, which knows where the error is.
+_FADE = 0.5  # What lies behind an opaque, wrong surface would get no gradient.
+_OPTION = "--pipeline.model.start"
+
+
+def starting_scene(config: SplatsureModelConfig, data: SplatsureDataManager, budget: int) -> Gaussians:
+    """Its colours are harmonics, of any degree."""
+    start, points = config.full_recipe().start, data.capture.points
+    if config.random_init:
+        return _seeds(config, None, budget)
+    if start == FROM_POINTS:
+        return _seeds(config, points, budget)
+    if start != FROM_ROSPLAT:
+        return _users_scene(Path(start), data, budget)
+    print("Predicting the starting scene with RoSplat.")
+    count = max(1, round(_BUDGET_SHARE * budget))
+    scene = predict_capture(data.capture.train, points and points[0], count, torch.device(data.device))
+    if scene is None:
+        print(f"The photos give no depth, so training starts from {'the sparse' if points else 'random'} points.")
+        return _seeds(config, points, budget)
+    return replace(scene, opacities=_FADE * scene.opacities)
+
+
+def _seeds(config: SplatsureModelConfig, points: Points | None, budget: int) -> Gaussians:
+    if points is None:
+        positions = (torch.rand(config.num_random, 3) - 0.5) * config.random_scale
+        points = positions, torch.randint(256, positions.shape, dtype=torch.uint8)
+    if len(points[0]) > budget:
+        chosen = torch.randperm(len(points[0]))[:budget]
+        points = points[0][chosen], points[1][chosen]
+    return seed_gaussians(points, config.sh_degree)
+
+
+def _users_scene(path: Path, data: SplatsureDataManager, budget: int) -> Gaussians:
+    run = path.parent if path.name == "config.yml" else path
+    scene, transform = (_read_run(run), run / "dataparser_transforms.json") if run.is_dir() else (read_ply(path), None)
+    scene = scene.map(lambda part: part.to(data.device))
+    placed = into_training_frame(scene, data.capture, data.config.dataparser, data.config.exif, transform=transform)
+    if not placed.lines_up:
+        raise UserError(
+            f"{_OPTION} {path} does not line up with the photos of {data.config.data}; it comes nearest in "
+            f"{placed.frame}. Give a scene that was made from these poses."
+        )
+    merging = f", merged to the budget of {budget:,} (--pipeline.model.max-gaussians)" * (len(scene) > budget)
+    print(f"Starting from the {len(scene):,} Gaussians of {path}, in {placed.frame}{merging}.")
+    eyes = torch.stack([view.position for view in data.train_views]).cpu()
+    return merged(placed.gaussians.map(torch.Tensor.cpu), eyes, budget)
+
+
+def _read_run(run: Path) -> Gaussians:
+    """From its checkpoint alone, so that its own capture need not be there."""
+    if not (found := all_checkpoints(run / "nerfstudio_models")):
+        raise UserError(f"{_OPTION} {run} holds no checkpoint. A run's folder is outputs/NAME/METHOD/DATE.")
+    state = read_checkpoint(found[-1])["pipeline"]
+    scene = activated({name.removeprefix("_model.gauss_params."): value for name, value in state.items()})
+    if len(variances := state.get("_model.smoothing_variances", ())):
+        scene = smoothed(scene, variances)
+    return scene[scene.means.isfinite().all(1) & scene.scales.isfinite().all(1)]

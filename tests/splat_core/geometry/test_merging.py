@@ -1,0 +1,36 @@
+from dataclasses import replace
+
+import pytest
+
+from splat_core.gaussians import rgb_to_sh
+from splat_core.geometry.merging import merged
+from splat_core.photometric.metrics import psnr
+from splat_core.render import render
+from tests.splatsure_ns.scenes import facing, wall
+
+VIEW = facing(4.0)
+
+
+def half_striped_wall():
+    """Plain on the left."""
+    scene = wall(z=0.01, half_width=2.2, count=150)
+    x = scene.means[:, :1].expand(-1, 3)
+    return replace(scene, colors=rgb_to_sh(0.5 + 0.4 * (8 * x).sin() * (x > 0))[:, None])
+
+
+@pytest.mark.parametrize("budget", [1500, 5000])
+def test_fewer_gaussians_cover_the_same_wall_and_go_where_the_detail_is(budget):
+    scene = half_striped_wall()
+    fewer = merged(scene, VIEW.position[None], budget)
+    before, after = render(scene, VIEW), render(fewer, VIEW)
+    assert budget / 4 < len(fewer) <= budget
+    assert after.alpha.min() > 0.7 and psnr(after.color / after.alpha, before.color) > 24
+    assert (fewer.means[:, 0] > 0).float().mean() > 0.75
+    assert fewer.scales.amin(1).max() < 0.01, "a flat wall stays flat"
+
+
+def test_a_scene_within_the_budget_is_untouched_and_any_budget_holds():
+    scene = half_striped_wall()
+    assert merged(scene, VIEW.position[None], len(scene)) is scene
+    single = merged(scene, VIEW.position[None], 1)
+    assert len(single) == 1 and all(part.isfinite().all() for part in vars(single).values())
