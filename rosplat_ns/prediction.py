@@ -33,6 +33,7 @@ _FEWEST_VIEWS = 32
 _START_PIXELS = 64_000
 _ENLARGE = 2  # The sweep finds depth at half its input's size, so small photos are enlarged first.
 _SKETCH_PIXELS = 4800
+_SPARE_CELLS = 1.3  # A wrong depth leaves strays, in cells that no other view fills.
 _MOST_PILED = 1_500_000
 _CACHE_BYTES = 2**28
 
@@ -152,7 +153,7 @@ def predict_capture(
     inputs = PosedImages.cat([inputs for inputs, _ in sketches])
     if not _is_cut_out(inputs):
         surfaces.append(make_backdrop(inputs, torch.cat([depth for _, depth in sketches]), backbone.sh_degree))
-    return merged(Gaussians.cat(surfaces), eyes, budget)
+    return merged(Gaussians.cat(surfaces), eyes, budget, _SPARE_CELLS)
 
 
 def _is_cut_out(inputs: PosedImages) -> bool:

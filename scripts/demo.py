@@ -10,6 +10,7 @@ import tyro
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
+from scripts.benchmarks.splatsure_quality.poor_input import write_poor_capture
 from splat_core.host.capture import default_parser, load_capture
 from splat_core.photometric.metrics import psnr
 from splat_core.scenes.sample import write_sample_capture
@@ -26,9 +27,9 @@ def _command(folder: Path, *words: object) -> None:
             raise SystemExit(f"That failed; see {folder / 'commands.log'}")
 
 
-def _train_and_render(folder: Path, method: str, steps: int, factor: int, *options: object) -> Path:
+def _train_and_render(folder: Path, method: str, factor: int, *options: object) -> Path:
     """Returns the run's config.yml. The held-out views land in renders/METHOD."""
-    run = ["--data", "sample", "--timestamp", "demo", "--max-num-iterations", steps]
+    run = ["--data", "sample", "--timestamp", "demo"]
     options = (*options, "--pipeline.model.lpips-metric", False)
     _command(folder, "ns-train", method, *run, *options, "nerfstudio-data", "--downscale-factor", factor)
     config = folder / "outputs" / "sample" / method / "demo" / "config.yml"
@@ -61,29 +62,30 @@ def main(folder: Path = Path("demo"), /) -> None:
     """
     folder = folder.resolve()
     if (folder / _MARKER).exists():
-        for made in ("sample", "outputs/sample/splatsure/demo", "outputs/sample/rosplat/demo"):
+        for made in ("originals", "sample", "outputs/sample/splatsure/demo", "outputs/sample/rosplat/demo"):
             shutil.rmtree(folder / made, ignore_errors=True)
     elif folder.exists() and any(folder.iterdir()):
         raise SystemExit(f"{folder} is not empty. Name another folder: scripts/demo FOLDER")
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()
-    print(f"Writing the sample capture to {folder / 'sample'}", flush=True)
-    write_sample_capture(folder / "sample")
+    print(f"Writing a capture with blurred, noisy, compressed small photos to {folder / 'sample'}", flush=True)
+    write_sample_capture(folder / "originals")
+    write_poor_capture(folder / "originals", folder / "sample")
 
     configs = [
-        _train_and_render(folder, "splatsure", 2000, 4, "--pipeline.upsampler.name", "builtin"),
-        _train_and_render(folder, "rosplat", 3, 1, "--pipeline.model.loss.lpips-weight", 0),
+        _train_and_render(folder, "splatsure", 4, "--pipeline.upsampler.name", "builtin"),
+        _train_and_render(folder, "rosplat", 1, "--max-num-iterations", 0),
     ]
     capture = load_capture(default_parser(folder / "sample"))
     shown = capture.held_out[0]
     nearest = min(capture.train, key=lambda frame: (frame.view().position - shown.view().position).norm())
-    truth, small = Image.open(shown.path), Image.open(folder / "sample" / "images_4" / shown.path.name)
+    truth, small = Image.open(shown.path), Image.open(folder / "sample" / "images_4" / f"{shown.path.stem}.jpg")
     befores = {
-        "splatsure": {"Small photo, enlarged": small.resize(truth.size, Image.Resampling.BICUBIC)},
+        "splatsure": {"Poor photo, enlarged": small.resize(truth.size, Image.Resampling.BICUBIC)},
         "rosplat": {"Nearest input photo": Image.open(nearest.path)},
     }
     for (method, before), config in zip(befores.items(), configs, strict=True):
-        after = Image.open(folder / "renders" / method / "test" / "rgb" / shown.path.name)
+        after = Image.open(folder / "renders" / method / "test" / "rgb" / f"{shown.path.stem}.png")
         _comparison(folder / f"{method}.jpg", truth, before | {method: after})
         viewer = [shutil.which("ns-viewer"), "--load-config", config]
         print(f"\nBefore and after: {folder / f'{method}.jpg'}\nOpen it with: {shlex.join(map(str, viewer))}")

@@ -14,7 +14,6 @@ _SEARCH_STEPS = 7
 _LOG_FACTORS = (-12.0, 0.0)  # The range of log₂ of the factor on all cells' sides.
 _SPREAD = 2.5  # Times the members' variance. Neighbours with the plain variance would leave gaps between them.
 _MOST_OPACITY = 0.95
-_SPARE = 1.3  # So many more cells are made than kept, and the emptiest are dropped.
 _PATCH_CELLS = 4  # Contrast is measured in cells so many times fewer.
 _PLAIN = 0.005  # Any less contrast is noise.
 _CONTRAST_POWER = 0.7
@@ -22,8 +21,11 @@ _HASH = (73_856_093_019_349, 19_349_663_083_492_791, 83_492_791_073_856_093)
 
 
 @torch.no_grad()
-def merged(gaussians: Gaussians, eyes: Float[Tensor, "cameras 3"], budget: int) -> Gaussians:
-    """At most `budget`, on the CPU. Cells grow with their distance from the nearest eye and where the colour is plain."""
+def merged(gaussians: Gaussians, eyes: Float[Tensor, "cameras 3"], budget: int, spare: float = 1.0) -> Gaussians:
+    """At most `budget`, on the CPU. Cells are larger far from every eye, and where the colour is plain.
+
+    `spare` times as many cells may be made. The emptiest are then dropped, which removes strays but can open gaps.
+    """
     if len(gaussians) <= budget:
         return gaussians
     distances = torch.from_numpy(KDTree(eyes).query(gaussians.means)[0]).float()
@@ -31,7 +33,7 @@ def merged(gaussians: Gaussians, eyes: Float[Tensor, "cameras 3"], budget: int) 
     masses = (gaussians.opacities * widths.square()).clamp_min(1e-30)
     even_sides = _sides(gaussians.means, distances, widths, budget // _PATCH_CELLS)
     contrasts = _contrasts(gaussians.colors[:, 0], masses, _cells(gaussians.means, even_sides))
-    sides = _sides(gaussians.means, distances / (contrasts + _PLAIN) ** _CONTRAST_POWER, widths, round(_SPARE * budget))
+    sides = _sides(gaussians.means, distances / (contrasts + _PLAIN) ** _CONTRAST_POWER, widths, round(spare * budget))
     cells = _cells(gaussians.means, sides)
     fullness = _sums(masses / sides.square(), cells)
     return _joined(gaussians, masses, cells)[fullness.argsort(descending=True, stable=True)[:budget].sort().values]

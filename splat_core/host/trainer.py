@@ -36,7 +36,7 @@ class SplatTrainerConfig(StoredTrainerConfig):
 
     _target: type = field(default_factory=lambda: SplatTrainer)
     max_num_iterations: int | None = None  # type: ignore[assignment]
-    """Steps in the whole run, those before a resume included. If None, a length that suits the method and the device."""
+    """Steps in the whole run, those before a resume included. If None, what suits the capture and the device."""
     steps_per_eval_batch: tyro.conf.Suppress[int] = 0  # Whole held-out images are scored instead.
     steps_per_eval_all_images: int = 0
     """Steps between evaluations of every held-out image; 0 leaves that to ns-eval."""

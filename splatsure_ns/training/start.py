@@ -54,7 +54,7 @@ def _seeds(config: SplatsureModelConfig, points: Points | None, budget: int) -> 
     if len(points[0]) > budget:
         chosen = torch.randperm(len(points[0]))[:budget]
         points = points[0][chosen], points[1][chosen]
-    return seed_gaussians(points, config.sh_degree)
+    return seed_gaussians(points, sh_degree=0)
 
 
 def _users_scene(path: Path, data: SplatsureDataManager, budget: int) -> Gaussians:

@@ -90,7 +90,7 @@ class SrSupervision:
 
     def _weight_map(self, index: int, floor: float) -> Map:
         model = self._model
-        view = model.posed(self._data.train_views[index], index)
+        view = self._data.train_views[index]  # Not the refined one, which a resumed run has moved further.
         if model.recipe.sr_weighting == "everywhere":
             return torch.full((view.height, view.width), model.config.uniform_weight)
         weights = weight_map(*model.scored.load(), view, index, model.lr_render_options()).cpu()

@@ -6,6 +6,7 @@ import torch
 from splat_core.geometry.transform import transform_gaussians
 from splat_core.photometric.metrics import psnr
 from splat_core.ply import write_ply
+from splat_core.render import render
 from tests.splat_core.capture.editing import transforms
 from tests.splatsure_ns.runs import configure, scores, train
 
@@ -38,9 +39,8 @@ def test_a_users_scene_arrives_whole_in_this_runs_frame(tiny_capture, tmp_path, 
     pipeline = train(configure(tiny_capture, tmp_path, 0, model__start=str(start), **frame))
 
     def picture(of):
-        return of.model.shown(of.model.scene()).draw(of.datamanager.train_views[3]).rgb
+        return render(of.model.scene(), of.datamanager.train_views[3]).color
 
-    source.model.free_exposure.settings = pipeline.model.free_exposure.settings = torch.empty(0)
     assert pipeline.model.num_points == len(scene) and psnr(picture(pipeline), picture(source)) > 50
 
 
