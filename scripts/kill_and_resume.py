@@ -22,7 +22,7 @@ _NS_TRAIN = [str(Path(sys.executable).with_name("ns-train")), "splatsure"]
 def _new_run(folder: Path, name: str, steps: int) -> list[str]:
     """Saves so often that many kills land in the middle of one."""
     options = f"--timestamp {name} --max-num-iterations {steps} --steps-per-save 2 --vis tensorboard"
-    options += " --pipeline.upsampler.name builtin --pipeline.upsampler.steps 10"
+    options += " --pipeline.upsampler.name builtin"
     paths = ["--data", folder / "sample", "--output-dir", folder, "--pipeline.upsampler.cache-dir", folder / name]
     return [*_NS_TRAIN, *options.split(), *map(str, paths), "nerfstudio-data", "--downscale-factor", "4"]
 

@@ -69,8 +69,8 @@ class SplatsureModelConfig(SplatModelConfig):
     False)."""
     camera_optimizer: PoseConfig = field(default_factory=PoseConfig)
     lr_fraction: float | None = None
-    """The share of the steps spent at the photos' own size; 1 gives an LR-only model. If None, the recipe's
-    (paper: 0.5)."""
+    """The share of the steps spent at the photos' own size; 1 gives an LR-only model. If None, the recipe's: 0.3
+    by default (paper: 0.5)."""
     sr_weighting: SrWeighting | None = None
     """Where the SR loss applies: by the weight map W (paper), everywhere, or nowhere. If None, the recipe's."""
     weight_floor: float | None = None
@@ -80,8 +80,8 @@ class SplatsureModelConfig(SplatModelConfig):
     """The value of W for sr-weighting 'everywhere' (SRGS: 1)."""
     sr_weight: float = 0.4
     """γ in (1 − γ)·L_LR + γ·L_SR (paper: 0.4)."""
-    ssim_lambda: float = 0.2
-    """λ in (1 − λ)·L1 + λ·D-SSIM, for both losses (paper: 0.2)."""
+    ssim_lambda: float | None = None  # type: ignore[assignment]
+    """λ in (1 − λ)·L1 + λ·D-SSIM, for both losses. If None, the recipe's: 0.5 by default (paper: 0.2)."""
     ratio_threshold: float = 1.1
     """τ: a Gaussian counts as well seen if its largest screen radius is this many times its smallest (paper: 1.1)."""
     ratio_softness: float = 0.05
@@ -89,8 +89,8 @@ class SplatsureModelConfig(SplatModelConfig):
     weight_normalization: WeightNormalization = "stretch"
     """'stretch' spreads a faint W to [0, 1], as the authors' code does; 'mean' divides W by its mean."""
     max_gaussians: int | None = None
-    """Densification stops at this count. If None, what suits the capture, up to 5 million on CUDA and 100,000 on a
-    CPU; the baselines take those."""
+    """Densification stops at this count. If None, what suits the capture, up to 5 million on CUDA and 200,000 on a
+    CPU. The baselines take 5 million and 100,000."""
     sh_degree: int | None = None  # type: ignore[assignment]
     """Of view-dependent colour. If None, 1 under 72 photos, 2 under 128, and else 3; the baselines take 3."""
     background_color: Background | None = None  # type: ignore[assignment]
@@ -129,7 +129,7 @@ class SplatsureModelConfig(SplatModelConfig):
             ("lr-fraction", 0 <= recipe.lr_fraction <= 1, "from 0 to 1"),
             ("lr-fraction", recipe.lr_fraction != 0 or recipe.sr_weighting != "selective", "above 0 for selective SR"),
             ("sr-weight", 0 <= self.sr_weight <= 1, "from 0 to 1"),
-            ("ssim-lambda", 0 <= self.ssim_lambda <= 1, "from 0 to 1"),
+            ("ssim-lambda", 0 <= (self.ssim_lambda or 0) <= 1, "from 0 to 1"),
             ("uniform-weight", 0 <= self.uniform_weight <= 1, "from 0 to 1"),
             ("weight-floor", 0 <= (self.weight_floor or 0) <= 1, "from 0 to 1"),
             ("ratio-softness", self.ratio_softness > 0, "positive"),

@@ -21,8 +21,8 @@ from splat_core.render.records import MAX_SH_DEGREE
 from splatsure_ns.datamanager import SplatsureDataManager
 from splatsure_ns.model import SplatsureModel
 from splatsure_ns.selective.loss import masked_loss
+from splatsure_ns.training import length
 from splatsure_ns.training.clearance import keep_off_camera
-from splatsure_ns.training.length import MOST_GAUSSIANS, suited_budget, suited_sh_degree, suited_steps
 from splatsure_ns.training.photo_fitting import PhotoFitting, flaws_of
 from splatsure_ns.training.schedule import RefinementSchedule, camera_extent
 from splatsure_ns.training.stages import Stage
@@ -53,11 +53,11 @@ class SplatsurePipeline(SplatPipeline):
         if config.sh_degree is None and data.config.tied_to:
             config.sh_degree = math.isqrt(data.checkpoint()["pipeline"][_HARMONICS].shape[1] + 1) - 1
         elif config.sh_degree is None:
-            recipe = config.full_recipe()
-            config.sh_degree = suited_sh_degree(len(data.capture.train)) if recipe.follows_photos else MAX_SH_DEGREE
+            suited = length.suited_sh_degree(len(data.capture.train))
+            config.sh_degree = suited if config.full_recipe().follows_photos else MAX_SH_DEGREE
 
     def suited_steps(self) -> int:
-        return suited_steps([frame.size for frame in self.datamanager.capture.train], self.device.type)
+        return length.suited_steps([frame.size for frame in self.datamanager.capture.train], self.device.type)
 
     def begin_training(self, first_step: int, total_steps: int, run_dir: Path) -> None:
         super().begin_training(first_step, total_steps, run_dir)
@@ -85,7 +85,9 @@ class SplatsurePipeline(SplatPipeline):
 
     def _default_budget(self) -> int:
         sizes, device = [frame.size for frame in self.datamanager.capture.train], self.device.type
-        return suited_budget(sizes, device) if self.model.recipe.follows_photos else MOST_GAUSSIANS[device]
+        if self.model.recipe.follows_photos:
+            return length.suited_budget(sizes, device)
+        return (length.MOST_GAUSSIANS if self.model.recipe.suits_capture else length.BASELINE_GAUSSIANS)[device]
 
     def before_save(self) -> None:
         data, model = self.datamanager, self.model
@@ -215,7 +217,7 @@ class SplatsurePipeline(SplatPipeline):
         if self._supervision is not None:
             target = self._supervision.target(index)
             upscaled, mask = model.photos.neutral(target.pixels, index, background), target.pixels.mask
-            sr_loss = masked_loss(image, upscaled, mask, config.ssim_lambda, target.weights.float())
+            sr_loss = masked_loss(image, upscaled, mask, model.ssim_weight, target.weights.float())
             losses["sr_loss"] = config.sr_weight * sr_loss
         if self._prior is not None:
             prior = self._prior.in_photo(rendering, photo)

@@ -30,7 +30,7 @@ LAYERS = [
     ["splat_core.scenes", "splat_core.scoring"],
     ["splat_core.capture"],
     [f"splat_core.{name}" for name in ("render", "photometric", "geometry", "ply")],
-    [f"splat_core.{name}" for name in ("kernels", "images", "muon", "cache", "gaussians", "view")],
+    [f"splat_core.{name}" for name in ("kernels", "images", "cache", "gaussians", "view")],
     ["splat_core.files", "splat_core.errors"],
 ]
 """Top first. A module may import from its own layer and from those below; a new file needs a place here."""

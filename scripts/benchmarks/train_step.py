@@ -43,7 +43,7 @@ def nerfstudio_step(method: str, capture: Path, sh_degree: int, steps: int) -> t
         words += flags("pipeline.model", warmup_length=10**6, stop_split_at=10**6)
         if method == "splatsure":
             words += flags("pipeline.model", recipe="srgs", max_gaussians=10**7)
-            words += flags("pipeline.upsampler", name="builtin", steps=2, cache_dir=scratch)
+            words += flags("pipeline.upsampler", name="builtin", cache_dir=scratch)
         factor = 4 if method == "splatsure" else 1
         finished = run("ns-train", method, *words, "nerfstudio-data", "--downscale-factor", factor)
     return _per_step(finished, r"^{} \(", steps, 2 * steps), finished.peak_gigabytes

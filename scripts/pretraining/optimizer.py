@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from splat_core.muon import Muon
+from scripts.pretraining.muon import Muon
 
 WEIGHT_DECAY = 0.12
 

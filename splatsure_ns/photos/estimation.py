@@ -23,8 +23,6 @@ _SHARP_WIDTH = 0.47  # The σ that this measure gives for sharp photos, shrunk b
 _LEAST_BLUR = 0.2  # Sharp captures differ from each other by this much.
 _WIDEST = 0.9  # Any wider edge outgrows the window, and is measured at half size.
 _FLATTEST_SHARE = 0.05
-_BOTH_WAYS = 2  # Pillow's number for 4:2:0.
-_HALVED_HUE_BLUR = 1.0  # Averaging pairs adds 0.25 px², and interpolating between them 0.75.
 
 Maps = Float[Tensor, "channels height width"]
 Valid = Bool[Tensor, "height width"]
@@ -37,7 +35,7 @@ def estimate_flaws(photos: Sequence[tuple[Path, Pixels]]) -> Flaws:
     noise = median(_noise(rgb, valid) for rgb, valid in planes)
     path, pixels = photos[len(photos) // 2]
     jpeg = _jpeg_of(path, size_of(pixels.rgb))
-    color_blur = _HALVED_HUE_BLUR if jpeg and jpeg.subsampling == _BOTH_WAYS else 0.0
+    color_blur = jpeg.color_blur if jpeg else 0.0
     return Flaws(round(blur, 2) if blur > _LEAST_BLUR else 0.0, color_blur, round(noise, 4), jpeg)
 
 
@@ -93,4 +91,4 @@ def _jpeg_of(path: Path, size: tuple[int, int]) -> Jpeg | None:
     with Image.open(path) as image:
         if not isinstance(image, JpegImagePlugin.JpegImageFile) or max(image.size) > 1.5 * max(size):
             return None
-        return Jpeg(tuple(map(tuple, image.quantization.values())), JpegImagePlugin.get_sampling(image))
+        return Jpeg.of(image)

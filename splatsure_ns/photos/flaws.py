@@ -7,12 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from jaxtyping import Float
-from PIL import Image
+from PIL import Image, JpegImagePlugin
 from torch import Tensor
 
 from splat_core.images.resampling import to_bytes
 
 LUMA = (0.299, 0.587, 0.114)
+_BOTH_WAYS = 2  # Pillow's number for 4:2:0.
+_HALVED_HUE_BLUR = 1.0  # Averaging pairs adds 0.25 px², and interpolating between them 0.75.
+
 Planes = Float[Tensor, "*batch 3 height width"]
 
 
@@ -20,6 +23,14 @@ Planes = Float[Tensor, "*batch 3 height width"]
 class Jpeg:
     tables: tuple[tuple[int, ...], ...]
     subsampling: int
+
+    @staticmethod
+    def of(image: JpegImagePlugin.JpegImageFile) -> "Jpeg":
+        return Jpeg(tuple(map(tuple, image.quantization.values())), JpegImagePlugin.get_sampling(image))
+
+    @property
+    def color_blur(self) -> float:
+        return _HALVED_HUE_BLUR if self.subsampling == _BOTH_WAYS else 0.0
 
     def applied(self, images: Float[Tensor, "batch 3 height width"]) -> Float[Tensor, "batch 3 height width"]:
         column, file = to_bytes(images).permute(0, 2, 3, 1).flatten(0, 1).cpu().numpy(), io.BytesIO()

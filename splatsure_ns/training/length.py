@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from splat_core.images.resampling import Size
 from splat_core.render.records import MAX_SH_DEGREE
 
-MOST_GAUSSIANS = {"cuda": 5_000_000, "cpu": 100_000}
+MOST_GAUSSIANS = {"cuda": 5_000_000, "cpu": 200_000}
+BASELINE_GAUSSIANS = {"cuda": 5_000_000, "cpu": 100_000}
 _MOST_STEPS = {"cuda": 30_000, "cpu": 2_000}
 _FEWEST_STEPS, _FEWEST_GAUSSIANS = 600, 10_000
 _STEPS_AT_A_MEGAPIXEL = 2000
 _GROWTH = 2 / 3  # Under 1, since further photos mostly show the same things again.
 _LEAST_VISITS = 10
-_PIXELS_PER_GAUSSIAN = 6
+_PIXELS_PER_GAUSSIAN = 3
 _PHOTOS_PER_HARMONIC = 8
 
 

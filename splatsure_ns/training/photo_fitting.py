@@ -71,7 +71,7 @@ class PhotoFitting:
         target = photos.neutral(photo, index, background)
         photos.fit_exposure(index, seen, photo)
         photos.fit_blur(index, seen, target, photo, self._flaws.blur)
-        return masked_loss(seen, target, photo.mask, model.config.ssim_lambda)
+        return masked_loss(seen, target, photo.mask, model.ssim_weight)
 
     def hold_frame(self) -> None:
         """After each step."""

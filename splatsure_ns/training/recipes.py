@@ -22,11 +22,12 @@ class HostOptions:
     cull_scale_thresh: float
     stop_screen_size_at: int
     reset_alpha_every: int
+    ssim_lambda: float
 
 
-_SPLATFACTO = HostOptions("random", True, 0.0008, 0.1, 0.5, 4000, 0)
+_OURS = HostOptions("random", True, 0.0008, 0.1, 0.5, 4000, 0, 0.5)  # Splatfacto's, but for the last two.
 # 3DGS has a limit on screen size too, but clears the sizes just before it reads them.
-_ORIGINAL_3DGS = HostOptions("black", False, 0.0002, 0.005, 0.1, 0, 30)
+_ORIGINAL_3DGS = HostOptions("black", False, 0.0002, 0.005, 0.1, 0, 30, 0.2)
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Recipe:
 
     @property
     def host_options(self) -> HostOptions:
-        return _ORIGINAL_3DGS if self.follows_3dgs else _SPLATFACTO
+        return _ORIGINAL_3DGS if self.follows_3dgs else _OURS
 
     @property
     def follows_photos(self) -> bool:
@@ -84,11 +85,11 @@ class Recipe:
 
 RECIPES: dict[RecipeName, Recipe] = {
     "default": Recipe(
-        0.5,
+        0.3,
         "selective",
         follows_3dgs=False,
         lr_pixel_filter=True,
-        lr_budget_share=0.5,
+        lr_budget_share=0.8,
         start=FROM_ROSPLAT,
         keeps_off_cameras=True,
         surface_prior=True,

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from splatsure_ns.config import SplatsureModelConfig
     from splatsure_ns.datamanager import SplatsureDataManager
 
-_BUDGET_SHARE = 0.3  # The rest is for densification, which knows where the error is.
+_BUDGET_SHARE = 0.6  # The rest is for densification, which knows where the error is.
 _FADE = 0.5  # What lies behind an opaque, wrong surface would get no gradient.
 _OPTION = "--pipeline.model.start"
 

@@ -20,15 +20,15 @@ def choose_upscaler(
     config = config.resolved(device)
     if Path(config.name).is_absolute() and Path(config.name).is_dir():
         return UpscaledFolder(Path(config.name), photos, scale)
-    return TiledUpscaler(_upsampler(config, photos, scale, flaws), config, photos, scale, torch.device(device))
+    return TiledUpscaler(_upsampler(config, scale, flaws), config, photos, scale, torch.device(device))
 
 
 @naming_alternatives()
-def _upsampler(config: UpsamplerConfig, photos: Sequence[Photo], scale: int, flaws: Flaws) -> Upsampler:
+def _upsampler(config: UpsamplerConfig, scale: int, flaws: Flaws) -> Upsampler:
     if config.name == "builtin":
         from splatsure_ns.upsamplers.builtin import BuiltinUpsampler
 
-        return BuiltinUpsampler(config, photos, scale, flaws)
+        return BuiltinUpsampler(config, flaws)
     if config.name in STABLESR_NAMES:
         from splatsure_ns.upsamplers.stablesr.upsampler import StableSrUpsampler
 

@@ -21,7 +21,7 @@ class UpsamplerConfig:
     """How the training photos are enlarged."""
 
     name: str = "auto"
-    """auto (stablesr on CUDA, builtin elsewhere); builtin (learns from the photos, no download); stablesr,
+    """auto (stablesr on CUDA, builtin elsewhere); builtin (small and faithful, no download); stablesr,
     stablesr-turbo or stablesr-768v (a 7.4 GB download, non-commercial); a checkpoint file that spandrel loads (SwinIR,
     Real-ESRGAN, ...); a folder of images already upscaled, named like the photos; or diffusers:REPO_OR_FOLDER."""
     selective: bool | None = None
@@ -35,10 +35,10 @@ class UpsamplerConfig:
     """Photo pixels that the network sees around each tile, rounded up to a multiple of 8. Unset, it suits the
     upsampler."""
     steps: int | None = None
-    """Denoising steps, or training steps of builtin. Unset: 50 for StableSR (the paper uses 200), 4 for its Turbo
-    model, a diffusers pipeline's own default, and for builtin a number that suits the capture."""
+    """Denoising steps. Unset: 50 for StableSR (the paper uses 200), 4 for its Turbo model, and a diffusers pipeline's
+    own default."""
     seed: int = 0
-    """Seeds the built-in network and, together with each photo's pixels, the diffusion noise."""
+    """Seeds the diffusion noise, together with each photo's pixels."""
     half_precision: bool = True
     """Run diffusion models in float16 on CUDA. StableSR's autoencoder always stays in float32."""
     cache_dir: Path | None = None

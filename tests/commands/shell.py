@@ -25,5 +25,5 @@ def train_command(method, data, steps, *options):
     words = ["ns-train", method, "--data", data, "--max-num-iterations", steps, "--pipeline.model.lpips-metric", False]
     if method == "rosplat":
         return [*words, "--pipeline.model.loss.lpips-weight", 0, *options]
-    words += ["--pipeline.upsampler.name", "builtin", "--pipeline.upsampler.steps", 2]
+    words += ["--pipeline.upsampler.name", "builtin"]
     return [*words, *options, "nerfstudio-data", "--downscale-factor", 4]

@@ -15,7 +15,7 @@ def configure(data, output, steps=30, **options):
     config.data, config.output_dir, config.max_num_iterations = data, output, steps
     config.timestamp, config.vis, config.machine.device_type = "run", "tensorboard", "cpu"
     config.logging.profiler, config.logging.local_writer.enable = "none", False
-    defaults = {"datamanager__dataparser__downscale_factor": 4, "model__lpips_metric": False, "upsampler__steps": 2}
+    defaults = {"datamanager__dataparser__downscale_factor": 4, "model__lpips_metric": False}
     for name, value in (defaults | options).items():
         *parents, last = name.split("__")
         owner = functools.reduce(getattr, parents, config.pipeline)

@@ -87,7 +87,7 @@ def test_a_baseline_brings_its_own_settings_and_yields_to_the_user_s(tiny_captur
     config = resolved(tiny_capture, tmp_path, model__recipe=recipe)
     model = config.pipeline.model
     assert (model.background_color, model.use_absgrad, config.pipeline.upsampler.selective) == ("black", False, False)
-    assert config.max_num_iterations == (6000 if recipe == "paper" else 3000)
+    assert config.max_num_iterations == (6000 if recipe == "paper" else 3000) and model.ssim_lambda == 0.2
     changes = {"model__use_absgrad": True, "upsampler__selective": True, "model__lr_fraction": 1.0}
     config = resolved(tiny_capture, tmp_path, model__recipe=recipe, **changes)
     assert config.pipeline.model.use_absgrad and config.pipeline.upsampler.selective
@@ -97,7 +97,8 @@ def test_a_baseline_brings_its_own_settings_and_yields_to_the_user_s(tiny_captur
 def test_the_default_keeps_splatfacto_s_settings(tiny_capture, tmp_path):
     pipeline, host = resolved(tiny_capture, tmp_path).pipeline, SplatfactoModelConfig()
     names = vars(RECIPES["default"].host_options)
-    assert [name for name in names if getattr(pipeline.model, name) != getattr(host, name)] == ["reset_alpha_every"]
+    changed = [name for name in names if getattr(pipeline.model, name) != getattr(host, name)]
+    assert changed == ["reset_alpha_every", "ssim_lambda"]
     assert pipeline.upsampler.selective
     assert not resolved(tiny_capture, tmp_path, model__sr_weighting="everywhere").pipeline.upsampler.selective
 

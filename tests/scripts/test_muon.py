@@ -1,6 +1,6 @@
 import torch
 
-from splat_core.muon import Muon
+from scripts.pretraining.muon import Muon
 
 
 def test_a_step_levels_each_gradients_singular_values_whatever_the_shapes_beside_it():
