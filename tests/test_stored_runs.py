@@ -14,6 +14,7 @@ from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image
 
 from tests.splat_core.capture.editing import edit, move, only_colmap, write_colmap
+from tests.splatsure_ns.runs import configure, prepare
 
 STORED = Path(__file__).with_name("stored_runs")
 
@@ -66,6 +67,15 @@ def test_a_stored_run_refuses_another_capture(config_path):
 def format_1(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(STORED / "format-1", tmp_path / "copy"))
     return Path("outputs/capture/splatsure/run/config.yml")
+
+
+def test_a_new_command_carries_on_from_format_1_with_all_its_harmonics(format_1):
+    """Today's defaults would give so few photos degree 1."""
+    stored = eval_setup(format_1)[1].model
+    config = configure(Path("capture"), Path("later"), 2)
+    config.load_dir = format_1.with_name("nerfstudio_models")
+    model = prepare(config).pipeline.model
+    assert model.features_rest.shape[1] == 15 and torch.equal(model.features_rest, stored.features_rest)
 
 
 def test_format_1_keeps_the_first_colmap_model_and_its_split_by_id(format_1):

@@ -202,7 +202,7 @@ class ReadsBack(TorchDispatchMode):
 
 @pytest.mark.parametrize("step", [102, 222], ids=["LR", "HR"])
 def test_a_step_reads_no_value_back_from_a_tensor(tiny_capture, tmp_path, step):
-    trainer = prepare(configure(tiny_capture, tmp_path, 240, model__stop_split_at=30_000))
+    trainer = prepare(configure(tiny_capture, tmp_path, 240, model__lr_fraction=0.5, model__stop_split_at=30_000))
     trainer.train()
     if step < 120:
         trainer.pipeline._supervision = None

@@ -28,7 +28,7 @@ def _busiest_box(truth: Image.Image) -> tuple[int, int, int, int]:
     side = min(_CROP, *truth.size)
     edges = uniform_filter(np.hypot(*np.gradient(np.asarray(truth.convert("L"), float))), side, origin=-(side // 2))
     edges = edges[: truth.height - side + 1, : truth.width - side + 1]
-    top, left = np.unravel_index(edges.argmax(), edges.shape)
+    top, left = divmod(int(edges.argmax()), edges.shape[1])
     return left, top, left + side, top + side
 
 
