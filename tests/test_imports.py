@@ -37,7 +37,7 @@ LAYERS = [
 KNOW_THE_HOST = (
     *LAYERS[0],
     *LAYERS[1],
-    *LAYERS[5],
+    *LAYERS[6],
     "splat_core.host",
     "splat_core.capture.colmap",
     "splatsure_ns.training.supervision",

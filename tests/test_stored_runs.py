@@ -69,13 +69,12 @@ def format_1(tmp_path, monkeypatch):
     return Path("outputs/capture/splatsure/run/config.yml")
 
 
-def test_a_new_command_carries_on_from_format_1_with_all_its_harmonics(format_1):
-    """Today's defaults would give so few photos degree 1."""
+def test_a_new_command_carries_on_from_format_1(format_1):
     stored = eval_setup(format_1)[1].model
     config = configure(Path("capture"), Path("later"), 2)
     config.load_dir = format_1.with_name("nerfstudio_models")
     model = prepare(config).pipeline.model
-    assert model.features_rest.shape[1] == 15 and torch.equal(model.features_rest, stored.features_rest)
+    assert all(torch.equal(value, stored.gauss_params[name]) for name, value in model.gauss_params.items())
 
 
 def test_format_1_keeps_the_first_colmap_model_and_its_split_by_id(format_1):

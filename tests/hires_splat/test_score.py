@@ -82,10 +82,13 @@ def test_a_run_keeps_its_split_and_takes_the_size_asked_for(score, trained, capt
     assert [(view["name"][-4:], view["width"]) for view in views] == [("0008", 48), ("0016", 48)]
 
 
-def test_a_capture_with_only_small_photos_is_scored_on_those(score, trained, export, capture_copy):
+def test_a_capture_with_only_small_photos_is_scored_on_those(score, trained, export, capture_copy, monkeypatch):
+    """A run knows the size that it was trained at, and draws smaller views from that. A PLY file does not."""
     shutil.rmtree(capture_copy / "images")
     of_run, of_file = (score(scene, capture_copy) for scene in (trained[0], export()))
-    assert of_run["views"][0]["width"] == 24 and of_file["results"] == pytest.approx(of_run["results"], abs=0.02)
+    assert of_run["views"][0]["width"] == 24 and of_run["results"]["psnr"] > of_file["results"]["psnr"] + 1
+    monkeypatch.setattr("splatsure_ns.drawing.TrainedScene._coarseness", lambda *_: 1.0)
+    assert of_file["results"] == pytest.approx(score(trained[0], capture_copy)["results"], abs=0.02)
 
 
 @pytest.mark.parametrize("frame", ["nerfstudio's", "the capture's", "the capture's original"])
