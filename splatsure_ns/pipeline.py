@@ -15,6 +15,7 @@ from torch import Tensor
 
 from splat_core.host.forecast import in_words
 from splat_core.host.pipeline import SplatPipeline
+from splat_core.images.resampling import Size
 from splat_core.photometric import photometric_loss
 from splat_core.render import render
 from splat_core.render.records import MAX_SH_DEGREE
@@ -57,16 +58,28 @@ class SplatsurePipeline(SplatPipeline):
             config.sh_degree = suited if config.full_recipe().follows_photos else MAX_SH_DEGREE
 
     def suited_steps(self) -> int:
-        return length.suited_steps([frame.size for frame in self.datamanager.capture.train], self.device.type)
+        return length.suited_steps(self._photo_sizes(), self.device.type)
+
+    def _photo_sizes(self) -> list[Size]:
+        return [frame.size for frame in self.datamanager.capture.train]
+
+    def _plan_stages(self, first_step: int, total_steps: int) -> None:
+        model, fraction = self.model, self.model.recipe.lr_fraction
+        useful = length.useful_steps(self._photo_sizes()) if model.recipe.suits_capture else total_steps
+        # Once the HR stage has begun its boundary is history; before that it follows the run's length.
+        if not 0 <= model.stage_boundary < first_step:
+            planned = total_steps if fraction == 1 else round(fraction * min(total_steps, useful))
+            model.stage_boundary.fill_(max(first_step, planned))
+        self._boundary, self._total_steps = int(model.stage_boundary), total_steps
+        # A stored run's LR stage may alone be longer than is useful.
+        least = 2 * self._boundary if self._boundary < total_steps else 0
+        self._horizon = min(total_steps, max(useful, least))
 
     def begin_training(self, first_step: int, total_steps: int, run_dir: Path) -> None:
         super().begin_training(first_step, total_steps, run_dir)
         model, data = self.model, self.datamanager
-        # Once the HR stage has begun its boundary is history; before that it follows the run's length.
-        if not 0 <= model.stage_boundary < first_step:
-            model.stage_boundary.fill_(max(first_step, round(model.recipe.lr_fraction * total_steps)))
-        self._boundary, self._total_steps, self._run_dir = int(model.stage_boundary), total_steps, run_dir
-        self._stretch = max(1.0, total_steps / self.suited_steps()) if model.recipe.suits_capture else 1.0
+        self._run_dir = run_dir
+        self._plan_stages(first_step, total_steps)
         self._budget = model.config.max_gaussians = model.config.max_gaussians or self._default_budget()
         self._flaws = flaws_of(model, data)
         self._supervision: SrSupervision | None = None
@@ -84,9 +97,9 @@ class SplatsurePipeline(SplatPipeline):
         )
 
     def _default_budget(self) -> int:
-        sizes, device = [frame.size for frame in self.datamanager.capture.train], self.device.type
+        device = self.device.type
         if self.model.recipe.follows_photos:
-            return length.suited_budget(sizes, device)
+            return length.suited_budget(self._photo_sizes(), device)
         return (length.MOST_GAUSSIANS if self.model.recipe.suits_capture else length.BASELINE_GAUSSIANS)[device]
 
     def before_save(self) -> None:
@@ -142,7 +155,7 @@ class SplatsurePipeline(SplatPipeline):
         model.start_from(starting_scene(model.config, data, self._budget), data.train_views)
 
     def _stage(self, step: int) -> Stage:
-        return Stage.at(step, self._boundary, self._total_steps, self._stretch)
+        return Stage.at(step, self._boundary, self._horizon)
 
     def progress(self, step: int, total_steps: int) -> float:
         return self._stage(step).progress(step)
@@ -154,7 +167,8 @@ class SplatsurePipeline(SplatPipeline):
 
     def _schedule(self, stage: Stage) -> RefinementSchedule:
         config, recipe = self.model.config, self.model.recipe
-        budget = round(self._budget * (recipe.lr_budget_share if stage.stop < self._total_steps else 1))
+        is_last = stage.high_resolution or self._boundary >= self._total_steps
+        budget = round(self._budget * (1 if is_last else recipe.lr_budget_share))
         views, pauses = len(self.datamanager.train_views), not recipe.follows_3dgs
         return RefinementSchedule(config, stage, views, budget, self._size_unit, pauses)
 
@@ -203,7 +217,7 @@ class SplatsurePipeline(SplatPipeline):
         view = photo_view.resized(view.width * scale, view.height * scale)
         options = model.render_options() if stage.high_resolution else model.lr_render_options()
         options = replace(options, absgrad=bool(config.use_absgrad), depth=self._prior is not None)
-        lifetime = stage if model.recipe.fresh_hr_model else Stage(0, self._total_steps, stage.high_resolution)
+        lifetime = stage if model.recipe.fresh_hr_model else Stage(0, self._horizon, stage.high_resolution)
         sh_degree = (step - lifetime.start) // max(1, lifetime.scaled(config.sh_degree_interval))
         scene = model.scene(sh_degree)
         rendering = render(scene, view, options)

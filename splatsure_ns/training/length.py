@@ -17,10 +17,13 @@ _PIXELS_PER_GAUSSIAN = 3
 _PHOTOS_PER_HARMONIC = 8
 
 
-def suited_steps(sizes: Sequence[Size], device: str) -> int:
+def useful_steps(sizes: Sequence[Size]) -> int:
     by_pixels = _STEPS_AT_A_MEGAPIXEL * (_pixels(sizes) / 1e6) ** _GROWTH
-    steps = max(by_pixels, _LEAST_VISITS * len(sizes), _FEWEST_STEPS)
-    return min(100 * round(steps / 100), _MOST_STEPS[device])
+    return 100 * round(max(by_pixels, _LEAST_VISITS * len(sizes), _FEWEST_STEPS) / 100)
+
+
+def suited_steps(sizes: Sequence[Size], device: str) -> int:
+    return min(useful_steps(sizes), _MOST_STEPS[device])
 
 
 def suited_budget(sizes: Sequence[Size], device: str) -> int:

@@ -41,7 +41,7 @@ class RefinementSchedule:
     def interval(self) -> int:
         """Long enough to hear from each photo, within the user's own interval."""
         asked = self.config.refine_every
-        return max(self.stage.scaled(asked), round(self.stage.stretch * min(asked, max(self.views, _MIN_INTERVAL))))
+        return max(self.stage.scaled(asked), min(asked, max(self.views, _MIN_INTERVAL)))
 
     @property
     def reset_interval(self) -> float:

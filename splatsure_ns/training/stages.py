@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 _REFERENCE_STEPS = 30_000
 _MAX_HASTE = 3.0
-_CAUTION = 0.75  # Under 1, since smaller steps also wander less.
+_OVERTIME_POWER = 3  # Above 1, so that the way gone stays bounded however long a run is.
 # The power of the haste at a stage's start, and its change by the end. The centres' own decay is steep already.
 _HASTE_POWERS = {"means": (1, 1), "opacities": (0, -1.5)} | dict.fromkeys(("features_dc", "scales", "quats"), (1, -1.5))
 # A predicted start has its centres and colours about right, so shapes and harmonics are what hold it back.
@@ -15,25 +15,24 @@ _EAGER_POWERS = {"scales": 0.8, "quats": 1.25, "features_rest": 1.5}
 class Stage:
     start: int
     stop: int
+    """Where its schedule ends. Any later steps only let the scene settle."""
     high_resolution: bool
-    stretch: float = 1.0
-    """How many times longer the run is than suits its capture. It then takes the same way in smaller steps."""
 
     @staticmethod
-    def at(step: int, boundary: int, total_steps: int, stretch: float = 1.0) -> "Stage":
+    def at(step: int, boundary: int, horizon: int) -> "Stage":
         if step < boundary:
-            return Stage(0, min(boundary, total_steps), False, stretch)
-        return Stage(boundary, total_steps, True, stretch)
+            return Stage(0, min(boundary, horizon), False)
+        return Stage(boundary, horizon, True)
 
     def progress(self, step: int) -> float:
-        return (step - self.start) / (self.stop - self.start)
+        return min(1.0, (step - self.start) / (self.stop - self.start))
 
     def scaled(self, reference_steps: int) -> int:
         return round(reference_steps * (self.stop - self.start) / _REFERENCE_STEPS)
 
     def rate_factor(self, group: str, step: int, eager: bool = False) -> float:
         """A short stage must learn faster than Splatfacto's rates allow; a full-length one keeps them."""
-        haste = min(_MAX_HASTE, max(1.0, _REFERENCE_STEPS * self.stretch / (self.stop - self.start)) ** 0.37)
+        haste = min(_MAX_HASTE, max(1.0, _REFERENCE_STEPS / (self.stop - self.start)) ** 0.37)
         first, change = _HASTE_POWERS.get(group, (0.0, 0.0))
         first += _EAGER_POWERS.get(group, 0.0) if eager else 0.0
-        return haste ** (first + change * self.progress(step)) / self.stretch**_CAUTION
+        return haste ** (first + change * self.progress(step)) / max(1.0, step / self.stop) ** _OVERTIME_POWER

@@ -83,11 +83,12 @@ def test_a_run_keeps_its_split_and_takes_the_size_asked_for(score, trained, capt
 
 
 def test_a_capture_with_only_small_photos_is_scored_on_those(score, trained, export, capture_copy, monkeypatch):
-    """A run knows the size that it was trained at, and draws smaller views from that. A PLY file does not."""
+    """A run knows the size that it was trained at, and the photos' exposures. A PLY file knows neither."""
     shutil.rmtree(capture_copy / "images")
     of_run, of_file = (score(scene, capture_copy) for scene in (trained[0], export()))
     assert of_run["views"][0]["width"] == 24 and of_run["results"]["psnr"] > of_file["results"]["psnr"] + 1
     monkeypatch.setattr("splatsure_ns.drawing.TrainedScene._coarseness", lambda *_: 1.0)
+    monkeypatch.setattr("splatsure_ns.drawing.FreeExposure.at", lambda *_: None)
     assert of_file["results"] == pytest.approx(score(trained[0], capture_copy)["results"], abs=0.02)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from splatsure_ns.training.length import suited_budget, suited_sh_degree, suited_steps
 from splatsure_ns.training.stages import Stage
-from tests.splatsure_ns.runs import configure, prepare
+from tests.splatsure_ns.runs import configure, prepare, same_gaussians, train
 
 
 @pytest.mark.parametrize(
@@ -26,14 +26,23 @@ def test_harmonics_need_photos():
     assert [suited_sh_degree(photos) for photos in (1, 71, 72, 127, 128, 5000)] == [1, 1, 2, 2, 3, 3]
 
 
-def test_a_longer_run_takes_the_same_way_in_smaller_steps():
+def test_steps_past_the_schedule_go_a_bounded_way():
     chance = random.Random(0)
-    for _ in range(100):
-        length, times = chance.randint(100, 20_000), chance.choice([2, 4, 16])
-        step, group = chance.randrange(length), chance.choice(["means", "scales", "opacities", "features_rest"])
-        usual = Stage(0, length, True).rate_factor(group, step, eager=True)
-        longer = Stage(0, times * length, True, times).rate_factor(group, times * step, eager=True)
-        assert longer == pytest.approx(usual / times**0.75)
+    for _ in range(20):
+        stop, group = chance.randint(100, 500), chance.choice(["means", "scales", "opacities", "features_rest"])
+        stage = Stage(chance.randrange(stop), stop, True)
+        rates = [stage.rate_factor(group, step, eager=True) for step in range(stop, 30 * stop)]
+        assert rates == sorted(rates, reverse=True) and 0 < sum(rates) < 0.51 * stop * rates[0]
+
+
+def test_a_run_past_the_useful_length_is_the_default_run_carried_on(tiny_capture, tmp_path, monkeypatch):
+    monkeypatch.setattr("splatsure_ns.training.length.useful_steps", lambda _: 40)
+    default = configure(tiny_capture, tmp_path / "default", None, model__refine_every=10)
+    count = train(default).model.num_points
+    longer = train(configure(tiny_capture, tmp_path / "longer", 80, model__refine_every=10))
+    carried_on = configure(tiny_capture, tmp_path / "carried on", 80, model__refine_every=10)
+    carried_on.load_dir = default.get_checkpoint_dir()
+    assert same_gaussians(train(carried_on), longer) and longer.model.num_points == count
 
 
 @pytest.mark.parametrize(("recipe", "budget"), [("default", 10_000), ("paper", 100_000)])
