@@ -70,7 +70,7 @@ def main(output: Path, steps: int = 24_000, pictures: int = 6000, bfloat16: bool
     output: A .safetensors file.
     steps: Of 12 patches each.
     pictures: How many are generated, at 120 kB each.
-    bfloat16: Twice as fast on a CPU that has it, and far slower on any other.
+    bfloat16: Turn it off on a CPU that lacks it.
     """
     random = np.random.default_rng(0)
     torch.manual_seed(0)

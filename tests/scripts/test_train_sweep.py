@@ -7,7 +7,7 @@ from scripts.train_sweep import TrainSweep
 
 
 def test_each_stage_of_pretraining_moves_its_own_network_and_no_other(tmp_path):
-    # Any smaller, a cost volume shrinks to one pixel, and oneDNN's bfloat16 gradient then writes out of bounds.
+    # At 32x24 a cost volume shrinks to one pixel, and oneDNN's bfloat16 gradient then writes out of bounds.
     depth, head = DepthStage(1.0, scenes_per_step=1, width=96, height=72), HeadStage(2, width=32, height=24)
     TrainSweep(tmp_path / "depth", None, depth, HeadStage(0), workers=0).run()
     TrainSweep(tmp_path / "head", tmp_path / "depth", DepthStage(0), head, workers=0).run()
