@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from jaxtyping import Float
-from numpy.lib.recfunctions import unstructured_to_structured
+from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
 from plyfile import PlyData, PlyElement, PlyParseError
 from torch import Tensor
 
@@ -29,21 +29,24 @@ def _names(higher_coefficients: int) -> list[list[str]]:
     return [["x", "y", "z"], ["nx", "ny", "nz"], dc, rest, ["opacity"], scale, rotation]
 
 
-def write_ply(path: Path, gaussians: Gaussians) -> None:
-    """Centres in double precision stay so if single would move them visibly, as on a map's grid."""
+def write_ply(path: Path, gaussians: Gaussians, comments: Sequence[str] = ()) -> None:
+    """Centres in double precision stay so if single would move them visibly, as on a map's grid.
+
+    The comments follow the vertex count, which INRIA's viewer takes from the third line whatever that holds.
+    """
     g, means = gaussians.map(lambda field: field.detach().float().cpu()), gaussians.means.detach().cpu()
     colors = rgb_to_sh(g.colors)[:, None] if g.sh_degree is None else g.colors
     rest = colors[:, 1:].mT.flatten(1)  # Stored channel by channel.
     logits, log_scales = g.opacities.logit(eps=1e-6)[:, None], g.scales.clamp_min(1e-20).log()
     table = torch.cat([g.means, torch.zeros_like(g.means), colors[:, 0], rest, logits, log_scales, g.quats], dim=1)
     names = [name for group in _names(rest.shape[1]) for name in group]
-    kept = table.isfinite().all(1)
+    kept = torch.from_numpy(np.isfinite(table.numpy()).all(1))
     vertices = unstructured_to_structured(table[kept].numpy(), names=names)
     if ((means - g.means).norm(dim=1) / g.scales.amax(1))[kept].nanmedian() > _VISIBLE_SHIFT:
         vertices = vertices.astype([(name, "f8" if name in ("x", "y", "z") else "f4") for name in names])
         vertices["x"], vertices["y"], vertices["z"] = means[kept].T
     with atomic_write(path) as file:
-        PlyData([PlyElement.describe(vertices, "vertex")]).write(file)
+        PlyData([PlyElement.describe(vertices, "vertex", comments=list(comments))]).write(file)
 
 
 def read_ply(path: Path) -> Gaussians:
@@ -53,7 +56,9 @@ def read_ply(path: Path) -> Gaussians:
     def columns(names: Sequence[str]) -> Float[Tensor, "n names"]:
         if missing := [name for name in names if name not in vertices.dtype.names]:
             raise UserError(f"{path} is not a 3D Gaussian splat: its vertices have no {missing[0]}.")
-        return torch.from_numpy(np.array([vertices[name] for name in names], np.float32).reshape(-1, len(vertices)).T)
+        if not names:
+            return torch.empty(len(vertices), 0)
+        return torch.from_numpy(np.array(structured_to_unstructured(vertices[list(names)]), np.float32))
 
     higher = sum(name.startswith("f_rest_") for name in vertices.dtype.names)
     if higher not in _HIGHER_COUNTS:
@@ -66,8 +71,14 @@ def read_ply(path: Path) -> Gaussians:
     means = columns(position)
     if vertices.dtype["x"].itemsize == 8:
         means = torch.from_numpy(np.stack([vertices[axis] for axis in position], axis=1).astype(float))
-    is_whole = torch.cat([means, quats, scales, opacities[:, None], colors.flatten(1)], dim=1).isfinite().all(1)
-    return Gaussians(means, quats, scales, opacities, colors)[is_whole]
+    return whole(Gaussians(means, quats, scales, opacities, colors))
+
+
+def whole(gaussians: Gaussians) -> Gaussians:
+    """Those with only finite values. They must be on the CPU."""
+    fields = (np.isfinite(field.numpy()).all(tuple(range(1, field.ndim))) for field in vars(gaussians).values())
+    is_whole = np.logical_and.reduce(list(fields))
+    return gaussians if is_whole.all() else gaussians[torch.from_numpy(is_whole)]
 
 
 def _read_vertices(path: Path) -> np.ndarray:

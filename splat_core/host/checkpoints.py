@@ -1,13 +1,17 @@
 """Checkpoint files, named as the host's commands expect them."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor, nn
 
 from splat_core.errors import UserError
 from splat_core.files.atomic import atomic_write
 from splat_core.files.torch_files import read_torch_file
+from splat_core.gaussians import Gaussians
+from splat_core.render.records import MAX_SH_DEGREE
 
 FORMAT_VERSION = 3
 
@@ -45,3 +49,12 @@ def write_checkpoint(path: Path, state: dict[str, Any]) -> None:
             f"{path} could not be written ({error.__context__ or error}). Earlier checkpoints are whole: free some "
             f"space, then resume with --load-config {path.parent.parent / 'config.yml'}"
         ) from error
+
+
+def activated(stored: Mapping[str, Tensor] | nn.ParameterDict, sh_degree: int = MAX_SH_DEGREE) -> Gaussians:
+    """From Splatfacto's parameters, with harmonics up to `sh_degree`."""
+    colors, rest = stored["features_dc"][:, None], stored["features_rest"]
+    if higher := min((sh_degree + 1) ** 2 - 1, rest.shape[1]):
+        colors = torch.cat([colors, rest if higher == rest.shape[1] else rest[:, :higher]], dim=1)
+    opacities = stored["opacities"].sigmoid().squeeze(1)
+    return Gaussians(stored["means"], stored["quats"], stored["scales"].exp(), opacities, colors)

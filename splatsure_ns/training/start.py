@@ -13,12 +13,10 @@ from splat_core.capture.points import Points, seed_gaussians
 from splat_core.errors import UserError
 from splat_core.gaussians import Gaussians
 from splat_core.geometry.merging import merged
-from splat_core.host.checkpoints import all_checkpoints, read_checkpoint
-from splat_core.host.model import activated
 from splat_core.host.ply_frame import into_training_frame
 from splat_core.ply import read_ply
 from splatsure_ns.training.recipes import FROM_POINTS, FROM_ROSPLAT
-from splatsure_ns.training.smoothing import smoothed
+from splatsure_ns.training.saved_runs import newest_state, scene_of
 
 if TYPE_CHECKING:
     from splatsure_ns.config import SplatsureModelConfig
@@ -59,7 +57,8 @@ def _seeds(config: SplatsureModelConfig, points: Points | None, budget: int) -> 
 
 def _users_scene(path: Path, data: SplatsureDataManager, budget: int) -> Gaussians:
     run = path.parent if path.name == "config.yml" else path
-    scene, transform = (_read_run(run), run / "dataparser_transforms.json") if run.is_dir() else (read_ply(path), None)
+    scene = scene_of(newest_state(run, f"{_OPTION} {run}")) if run.is_dir() else read_ply(path)
+    transform = run / "dataparser_transforms.json" if run.is_dir() else None
     scene = scene.map(lambda part: part.to(data.device))
     placed = into_training_frame(scene, data.capture, data.config.dataparser, data.config.exif, transform=transform)
     if not placed.lines_up:
@@ -71,14 +70,3 @@ def _users_scene(path: Path, data: SplatsureDataManager, budget: int) -> Gaussia
     print(f"Starting from the {len(scene):,} Gaussians of {path}, in {placed.frame}{merging}.")
     eyes = torch.stack([view.position for view in data.train_views]).cpu()
     return merged(placed.gaussians.map(torch.Tensor.cpu), eyes, budget)
-
-
-def _read_run(run: Path) -> Gaussians:
-    """From its checkpoint alone, so that its own capture need not be there."""
-    if not (found := all_checkpoints(run / "nerfstudio_models")):
-        raise UserError(f"{_OPTION} {run} holds no checkpoint. A run's folder is outputs/NAME/METHOD/DATE.")
-    state = read_checkpoint(found[-1])["pipeline"]
-    scene = activated({name.removeprefix("_model.gauss_params."): value for name, value in state.items()})
-    if len(variances := state.get("_model.smoothing_variances", ())):
-        scene = smoothed(scene, variances)
-    return scene[scene.means.isfinite().all(1) & scene.scales.isfinite().all(1)]
