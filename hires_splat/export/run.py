@@ -1,0 +1,100 @@
+"""Opening a scene, pruning it, and writing each output by its extension."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from torch.nn.functional import normalize, pad
+
+from hires_splat.export.marks import check_outputs
+from hires_splat.export.opening import Opening, at_a_photo, from_outside, up_of
+from hires_splat.export.options import Axis, ExportOptions
+from hires_splat.export.page import encode_page
+from hires_splat.export.pruning import pruned
+from hires_splat.export.source import Source, axis_vector, open_source, ply_comment
+from hires_splat.export.spz import encode_spz
+from splat_core.errors import UserError
+from splat_core.files.atomic import atomic_write
+from splat_core.gaussians import Gaussians
+from splat_core.geometry.transform import transform_gaussians
+from splat_core.ply import write_ply
+from splat_core.render.records import MAX_SH_DEGREE
+
+
+def export(options: ExportOptions) -> None:
+    _export(options, [options.output])
+
+
+def export_scene(scene: Path, outputs: Sequence[Path], title: str | None = None) -> None:
+    """With the default options. The scene is opened and pruned once."""
+    if outputs:
+        _export(ExportOptions(scene, outputs[0], title), outputs)
+
+
+def _export(options: ExportOptions, outputs: Sequence[Path]) -> None:
+    for path in filter(None, (options.scene, options.capture)):
+        if not path.exists():
+            raise UserError(f"{path} does not exist.")
+    check_outputs(outputs, options.scene, options.overwrite)
+    source = open_source(options.scene, options.capture)
+    for note in source.notes:
+        print(note)
+    gaussians = _without_blank_harmonics(source.gaussians)
+    gaussians = gaussians[gaussians.quats.norm(dim=1) > 0]
+    if options.prune:
+        gaussians = pruned(gaussians, source.views, source.antialiased)
+    if not len(gaussians):
+        raise UserError(f"{options.scene} has no Gaussian that shows.")
+    print(f"Keeping {len(gaussians):,} of {len(source.gaussians):,} Gaussians.")
+    source = replace(source, gaussians=gaussians)
+    _write(source, _opening(source, options.up), outputs, options.title or source.name)
+
+
+def _without_blank_harmonics(gaussians: Gaussians) -> Gaussians:
+    """A PLY file may be padded, as ours are."""
+    degree = gaussians.sh_degree or 0
+    while degree and not gaussians.colors[:, degree**2 : (degree + 1) ** 2].any():
+        degree -= 1
+    return replace(gaussians, colors=gaussians.colors[:, : (degree + 1) ** 2])
+
+
+def _opening(source: Source, axis: Axis | None) -> Opening:
+    up = normalize(source.way_back[:3, :3].T @ axis_vector(axis), dim=0) if axis else source.up
+    if source.views:
+        return at_a_photo(source.gaussians, source.views, up_of(source.views) if up is None else up)
+    if source.opening and not axis:
+        return source.opening
+    print("The scene has no cameras. With --capture, it is pruned to what the photos see and opens at one of them.")
+    if up is None:
+        print("Up is taken to be minus-y. If the scene lies on its side or its head, give --up.")
+    return from_outside(source.gaussians, axis_vector("minus-y") if up is None else up)
+
+
+def _write(source: Source, opening: Opening, outputs: Sequence[Path], title: str) -> None:
+    upright = opening.to_upright()
+
+    @functools.cache
+    def spz() -> bytes:
+        return encode_spz(transform_gaussians(source.gaussians, upright), source.antialiased)
+
+    def page() -> bytes:
+        return encode_page(spz(), opening.moved(upright), title, source.antialiased, source.background)
+
+    for path in outputs:
+        try:
+            if (suffix := path.suffix.lower()) == ".ply":
+                _write_ply(path, source, opening)
+            else:
+                with atomic_write(path) as file:
+                    file.write(spz() if suffix == ".spz" else page())
+        except OSError as error:
+            raise UserError(f"{path} could not be written: {error}") from error
+        print(f"Wrote {path} ({path.stat().st_size / 1e6:.2f} MB).")
+
+
+def _write_ply(path: Path, source: Source, opening: Opening) -> None:
+    """INRIA's viewer reads no property's name. It takes rows of the degree in its model folder, by default 3."""
+    gaussians = transform_gaussians(source.gaussians, source.way_back)
+    colors = pad(gaussians.colors, (0, 0, 0, (MAX_SH_DEGREE + 1) ** 2 - gaussians.colors.shape[1]))
+    write_ply(path, replace(gaussians, colors=colors), [ply_comment(source, opening.moved(source.way_back))])

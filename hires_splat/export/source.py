@@ -1,0 +1,149 @@
+"""Opening a run or a PLY file, with whatever is known of its cameras. Nothing in either is executed."""
+
+import re
+import sys
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+
+from hires_splat.export.marks import MARK, head_of
+from hires_splat.export.opening import Opening, Similarity, Vector
+from hires_splat.export.options import Axis
+from splat_core.capture.frame import Frame
+from splat_core.capture.lens import pinhole_zoom
+from splat_core.errors import UserError
+from splat_core.gaussians import Gaussians
+from splat_core.host.record import CaptureRecord
+from splat_core.ply import read_ply
+from splat_core.view import View
+from splatsure_ns.training.saved_runs import newest_state, scene_of
+
+_USUAL_PIXELS = 2**19  # For a run that does not say what size it was trained at.
+_TRANSFORM = "dataparser_transforms.json"
+
+
+@dataclass(frozen=True)
+class Source:
+    gaussians: Gaussians
+    name: str
+    way_back: Similarity = field(default_factory=lambda: torch.eye(4, dtype=torch.double))
+    """From the frame of the Gaussians, and of all below, to the capture's own."""
+    views: tuple[View, ...] = ()
+    """Of the photos that it was made from."""
+    up: Vector | None = None
+    opening: Opening | None = None
+    """As an earlier export noted it."""
+    antialiased: bool = False
+    background: str = "black"
+    notes: tuple[str, ...] = ()
+
+
+def open_source(scene: Path, capture: Path | None) -> Source:
+    if scene.is_dir() or scene.suffix.lower() in (".yml", ".yaml"):
+        return _open_run(scene if scene.is_dir() else scene.parent, capture)
+    if scene.suffix.lower() != ".ply":
+        raise UserError(f"{scene} is neither a .ply file nor a run, whose folder is outputs/NAME/METHOD/DATE.")
+    source = _open_ply(scene)
+    return _with_capture(source, scene, capture, None) if capture else source
+
+
+def axis_vector(axis: Axis | str) -> Vector:
+    return torch.eye(3, dtype=torch.double)["xyz".index(axis[-1])] * (-1 if len(axis) > 1 else 1)
+
+
+def ply_comment(source: Source, opening: Opening) -> str:
+    """What `_open_ply` needs to show an exported file as its run. `opening` is in the file's frame."""
+    mode = "antialiased" if source.antialiased else "classic"
+    return " ".join([MARK, mode, source.background, *map(repr, opening.numbers())])
+
+
+def _open_ply(path: Path) -> Source:
+    source, head = Source(read_ply(path), path.stem), head_of(path).decode("latin-1")
+    if ours := re.search(rf"^comment {MARK} (classic|antialiased) (black|white) (.*)", head, re.MULTILINE):
+        with suppress(ValueError):  # An edited comment is no worse than none.
+            opening = Opening.of_numbers([float(word) for word in ours[3].split()])
+            source = replace(source, up=opening.up, opening=opening)
+        return replace(source, antialiased=ours[1] == "antialiased", background=ours[2])
+    stated = re.search(r"^comment vertical axis: (-?[xyz])", head.lower(), re.MULTILINE)  # As ns-export writes.
+    return replace(source, up=axis_vector(stated[1]) if stated else None)
+
+
+def _open_run(run: Path, capture: Path | None) -> Source:
+    state = newest_state(run, str(run))
+    name, model = _stored_options(run)
+    source = Source(
+        scene_of(state),
+        name,
+        antialiased=model.get("rasterize_mode") == "antialiased" or model.get("recipe") == "mip-splatting",
+        background="white" if model.get("background_color") == "white" else "black",
+    )
+    if "capture" not in state:
+        return _of_format_1(source, run, capture)
+    if capture:
+        raise UserError(f"--capture is for scenes without cameras. The run {run} holds its own.")
+    record = CaptureRecord.of_state(state["capture"])
+    views = _views_of(record, state["pipeline"].get("_model.trained_range", torch.empty(0)).tolist())
+    return replace(source, way_back=record.placement.way_back(), views=views)
+
+
+def _stored_options(run: Path) -> tuple[str, dict[str, Any]]:
+    """The experiment's name and the model's options. This loader passes over the Python objects that the file names."""
+    if not (path := run / "config.yml").exists():
+        return run.resolve().name, {}
+    try:
+        config = yaml.load(path.read_bytes(), yaml.BaseLoader)
+        return str(config["experiment_name"]), dict(config["pipeline"]["model"])
+    except (OSError, yaml.YAMLError, KeyError, TypeError, ValueError) as error:
+        raise UserError(f"{path} is damaged. Without it, the run exports with the default options.") from error
+
+
+def _views_of(record: CaptureRecord, trained_range: list[float]) -> tuple[View, ...]:
+    """A record has no sizes. Square pixels give a photo's shape, and the longest focal length trained at its size."""
+    poses, views = record.rounded_poses or record.poses, []
+    for name in record.split["train"]:
+        lens = record.lenses[name]
+        focal = trained_range[1] / pinhole_zoom(lens) if trained_range else (_USUAL_PIXELS * lens.fx * lens.fy) ** 0.5
+        size = max(1, round(focal / lens.fx)), max(1, round(focal / lens.fy))
+        views.append(Frame(Path(), Path(), None, poses[name], lens, size).view())
+    return tuple(views)
+
+
+def _of_format_1(source: Source, run: Path, capture: Path | None) -> Source:
+    transform = run / _TRANSFORM if (run / _TRANSFORM).exists() else None
+    if capture:
+        return _with_capture(source, run, capture, transform)
+    source = replace(source, up=axis_vector("z"))
+    if transform is None:
+        return replace(source, notes=(f"{run} has no {_TRANSFORM}, so a PLY file keeps nerfstudio's frame.",))
+    from splat_core.host.ply_frame import _read
+
+    note = "This run is of format 1: a PLY file is in the coordinates from before ns-process-data, if that was used."
+    return replace(source, way_back=_read(transform).inverse(), notes=(note,))
+
+
+def _with_capture(source: Source, scene: Path, folder: Path, transform: Path | None) -> Source:
+    # Reading a capture needs nerfstudio, which takes longer to import than a run takes to export.
+    from splat_core.host.capture import default_parser, load_capture
+    from splat_core.host.ply_frame import into_training_frame
+
+    parser = replace(default_parser(folder), eval_mode="all")
+    capture = load_capture(parser, sys.maxsize)
+    placed = into_training_frame(source.gaussians, capture, parser, "auto", transform=transform)
+    if not placed.lines_up:
+        raise UserError(
+            f"{scene} does not line up with the photos of {folder}; it comes nearest in {placed.frame}. Give the "
+            "capture that it was made from, or no --capture."
+        )
+    return replace(
+        source,
+        gaussians=placed.gaussians,
+        way_back=capture.record.placement.way_back(),
+        views=tuple(frame.view() for frame in capture.train),
+        up=None,
+        opening=None,
+        notes=(*capture.notes, f"The scene is taken to be in {placed.frame}."),
+    )

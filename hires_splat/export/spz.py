@@ -1,0 +1,61 @@
+"""Niantic's SPZ format (github.com/nianticlabs/spz), in version 3: the last that needs only gzip to read."""
+
+import gzip
+import math
+import struct
+
+import numpy as np
+from jaxtyping import Float, Int, UInt8
+
+from hires_splat.export.marks import GZIP_STAMP
+from splat_core.gaussians import Gaussians
+
+_MAGIC, _VERSION = b"NGSP", 3
+_MOST_FIXED = 2**23 - 1
+_STEPS_PER_SIZE = 16  # Of the grid of positions, across one of the smaller Gaussians.
+_SMALLER = 0.1  # That quantile of their longest axes.
+_COLOR_SCALE = 0.15
+_HARMONIC_STEP = 4  # In 1/128. The format leaves this to the writer: coarser values compress better.
+_CURVE_BITS = 16
+
+
+def encode_spz(gaussians: Gaussians, antialiased: bool) -> bytes:
+    """The scene must lie around the origin, some units wide: sizes are stored from e^-10 to e^6. Order is not kept."""
+    means, quats, scales, opacities, colors = (field.float().numpy() for field in vars(gaussians).values())
+    bits = int(np.clip(math.ceil(math.log2(_STEPS_PER_SIZE / max(np.quantile(scales.max(1), _SMALLER), 1e-9))), 0, 20))
+    # What lies past the grid's edge is so far off that it looks the same when shrunk towards the origin.
+    shrink = 1 / np.maximum(np.abs(means.astype(float)).max(1, keepdims=True) * 2**bits / _MOST_FIXED, 1)
+    fixed = np.rint(means * shrink * 2**bits).astype("<i4", order="C")
+    sections = [
+        fixed.view(np.uint8).reshape(-1, 3, 4)[..., :3],
+        _bytes(255 * opacities),
+        _bytes(255 * (_COLOR_SCALE * colors[:, 0] + 0.5)),
+        _bytes(16 * (np.log(np.maximum(scales * shrink, 1e-20)) + 10)),
+        _smallest_three(quats),
+        _bytes(128 + _HARMONIC_STEP * np.rint(colors[:, 1:] * (128 / _HARMONIC_STEP))),
+    ]
+    order = _along_curve(fixed)
+    header = struct.pack("<4sIIBBBx", _MAGIC, _VERSION, len(means), gaussians.sh_degree, bits, antialiased)
+    return gzip.compress(b"".join([header, *(part[order].tobytes() for part in sections)]), 6, mtime=GZIP_STAMP)
+
+
+def _bytes(values: Float[np.ndarray, "*shape"]) -> UInt8[np.ndarray, "*shape"]:
+    return np.rint(values).clip(0, 255).astype(np.uint8)
+
+
+def _smallest_three(quats: Float[np.ndarray, "n 4"]) -> Int[np.ndarray, " n"]:
+    """From the top bit: which of x, y, z and w is largest, then a sign and nine bits for each of the others."""
+    xyzw = np.roll(quats, -1, axis=1)
+    largest = np.abs(xyzw).argmax(1)[:, None]
+    xyzw = xyzw * np.sign(np.take_along_axis(xyzw, largest, 1)) / np.linalg.norm(xyzw, axis=1, keepdims=True)
+    others = xyzw[np.arange(4) != largest].reshape(-1, 3)
+    codes = np.rint(np.abs(others) * (511 * math.sqrt(2))).astype(np.int64) + 512 * (others < 0)
+    return ((largest[:, 0] << 30) + (codes << [20, 10, 0]).sum(1)).astype("<u4")
+
+
+def _along_curve(fixed: Int[np.ndarray, "n 3"]) -> Int[np.ndarray, " n"]:
+    """Morton's order. Neighbours are alike, which gzip can use only if they are near in the file too."""
+    cells = (fixed + _MOST_FIXED) >> (24 - _CURVE_BITS)
+    numbers = np.arange(2**_CURVE_BITS)
+    spread = np.sum([(numbers >> bit & 1) << 3 * bit for bit in range(_CURVE_BITS)], axis=0)
+    return (spread[cells] << [0, 1, 2]).sum(1).argsort(kind="stable")
