@@ -47,11 +47,10 @@ class Opening:
 
     def to_upright(self) -> Similarity:
         """To SPZ's axes, right, up and back, with the target at the origin and the camera on the side of +z."""
-        # A camera that looks straight down has its picture's top ahead of it.
         back = normalize(self.eye - self.target, dim=0)
-        behind = back * (self.top @ self.up) - self.top * (back @ self.up)
-        right = torch.linalg.cross(self.up, behind if behind.norm() > 0.1 else back)
-        right = normalize(right, dim=0)
+        # A camera that looks straight down has its picture's top ahead of it.
+        behind = back if (back @ self.up).abs() < 0.999 else -self.top * (back @ self.up)
+        right = normalize(torch.linalg.cross(self.up, behind), dim=0)
         linear = torch.stack([right, self.up, torch.linalg.cross(right, self.up)])
         similarity = torch.eye(4, dtype=torch.double)
         similarity[:3, :3] = linear * UPRIGHT_DISTANCE / (self.eye - self.target).norm()
@@ -76,27 +75,40 @@ class Opening:
 
 def up_of(views: Sequence[View]) -> Vector:
     """People tilt a camera but keep it level, so up is at right angles to the sideways axes, near the photos' tops."""
-    right, down, forward = torch.stack([view.world_to_camera[:3, :3] for view in views]).double().unbind(1)
+    right, down, forward = _axes(views)
     spread = right.T @ right / len(views) + _ROLL_VARIANCE * torch.eye(3)
     up = torch.linalg.solve(spread, -(down + _LOOKING_DOWN * forward).mean(0))
     return normalize(up if up.norm() > 1e-6 else -down[0], dim=0)
 
 
+def pose_distances(views: Sequence[View], gaussians: Gaussians) -> Float[Tensor, "views views"]:
+    """About the angle by which the scene moves in the picture, from one view to another."""
+    eyes = torch.stack([view.position for view in views]).double() / (_depth(views, gaussians) or 1.0)
+    _, down, forward = _axes(views)
+    poses = torch.cat([eyes, forward, down / 2], dim=1)
+    return torch.cdist(poses, poses)
+
+
+def _axes(views: Sequence[View]) -> Float[Tensor, "3 views 3"]:
+    """Right, down and forward."""
+    return torch.stack([view.world_to_camera[:3, :3] for view in views], dim=1).double()
+
+
+def _depth(views: Sequence[View], gaussians: Gaussians) -> float | None:
+    return seen_depth(views, gaussians.means[gaussians.opacities >= gaussians.opacities.median()])
+
+
 def at_a_photo(gaussians: Gaussians, views: Sequence[View], up: Vector) -> Opening:
     """The level photo that is most like the others: the scene is best where they overlap."""
-    solid = gaussians.means[gaussians.opacities >= gaussians.opacities.median()]
-    depth = seen_depth(views, solid) or 1.0
-    right, down, forward = torch.stack([view.world_to_camera[:3, :3] for view in views]).double().unbind(1)
-    eyes = torch.stack([view.position for view in views]).double()
-    poses = torch.cat([eyes / depth, forward], dim=1)
+    right, down, forward = _axes(views)
     rolls = torch.atan2(right @ up, (-down @ up).clamp_min(0) + (forward @ up).abs()).abs()
-    best = int((torch.cdist(poses, poses).mean(1) + _ROLL_COST * rolls).argmin())
-    view = views[best]
+    best = int((pose_distances(views, gaussians).mean(1) + _ROLL_COST * rolls).argmin())
+    view, eye = views[best], views[best].position.double()
     (fx, _, cx), (_, fy, cy), _ = view.intrinsics.tolist()
     # The subject is in the middle of the picture.
     middle = replace(view, intrinsics=torch.tensor([[2 * fx, 0, cx], [0, 2 * fy, cy], [0, 0, 1]]))
-    target = eyes[best] + forward[best] * (seen_depth([middle], solid) or depth)
-    return Opening(eyes[best], target, -down[best], up, (fx, fy, cx, cy, view.width, view.height))
+    target = eye + forward[best] * (_depth([middle], gaussians) or _depth(views, gaussians) or 1.0)
+    return Opening(eye, target, -down[best], up, (fx, fy, cx, cy, view.width, view.height))
 
 
 def from_outside(gaussians: Gaussians, up: Vector) -> Opening:

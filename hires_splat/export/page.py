@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jinja2
 
+from hires_splat.export.look import Look
 from hires_splat.export.marks import MARK
 from hires_splat.export.opening import Opening
 
@@ -13,7 +14,7 @@ _HERE = Path(__file__).parent
 _CDN = "https://cdn.jsdelivr.net/npm"
 
 
-def encode_page(spz: bytes, opening: Opening, title: str, antialiased: bool, background: str) -> bytes:
+def encode_page(spz: bytes, opening: Opening, title: str, look: Look) -> bytes:
     """`opening` is in the frame of the SPZ."""
     pins = json.loads((_HERE / "viewer.json").read_bytes())
     modules = {
@@ -25,7 +26,7 @@ def encode_page(spz: bytes, opening: Opening, title: str, antialiased: bool, bac
         "integrity": {url: module["integrity"] for url, module in modules.items()},
     }
     settings = {name: getattr(opening, name).tolist() for name in ("eye", "target", "top", "up")}
-    settings |= {"lens": opening.lens, "antialiased": antialiased, "background": background}
+    settings |= {"lens": opening.lens, **vars(look)}
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE), autoescape=True, undefined=jinja2.StrictUndefined
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torch.nn.functional import normalize, pad
 
-from hires_splat.export.marks import check_outputs
+from hires_splat.export.marks import check_outputs, head_of
 from hires_splat.export.opening import Opening, at_a_photo, from_outside, up_of
 from hires_splat.export.options import Axis, ExportOptions
 from hires_splat.export.page import encode_page
@@ -43,7 +43,7 @@ def _export(options: ExportOptions, outputs: Sequence[Path]) -> None:
     gaussians = _without_blank_harmonics(source.gaussians)
     gaussians = gaussians[gaussians.quats.norm(dim=1) > 0]
     if options.prune:
-        gaussians = pruned(gaussians, source.views, source.antialiased)
+        gaussians = pruned(gaussians, source.views + source.held_out, source.look.antialiased)
     if not len(gaussians):
         raise UserError(f"{options.scene} has no Gaussian that shows.")
     print(f"Keeping {len(gaussians):,} of {len(source.gaussians):,} Gaussians.")
@@ -76,10 +76,10 @@ def _write(source: Source, opening: Opening, outputs: Sequence[Path], title: str
 
     @functools.cache
     def spz() -> bytes:
-        return encode_spz(transform_gaussians(source.gaussians, upright), source.antialiased)
+        return encode_spz(transform_gaussians(source.gaussians, upright), source.look.antialiased)
 
     def page() -> bytes:
-        return encode_page(spz(), opening.moved(upright), title, source.antialiased, source.background)
+        return encode_page(spz(), opening.moved(upright), title, source.look)
 
     for path in outputs:
         try:
@@ -97,4 +97,6 @@ def _write_ply(path: Path, source: Source, opening: Opening) -> None:
     """INRIA's viewer reads no property's name. It takes rows of the degree in its model folder, by default 3."""
     gaussians = transform_gaussians(source.gaussians, source.way_back)
     colors = pad(gaussians.colors, (0, 0, 0, (MAX_SH_DEGREE + 1) ** 2 - gaussians.colors.shape[1]))
-    write_ply(path, replace(gaussians, colors=colors), [ply_comment(source, opening.moved(source.way_back))])
+    write_ply(path, replace(gaussians, colors=colors), [ply_comment(source.look, opening.moved(source.way_back))])
+    if b"property double" in head_of(path):
+        print(f"{path} has its centres in double precision, being far from the origin. Many viewers cannot read that.")

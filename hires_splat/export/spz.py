@@ -11,20 +11,21 @@ from hires_splat.export.marks import GZIP_STAMP
 from splat_core.gaussians import Gaussians
 
 _MAGIC, _VERSION = b"NGSP", 3
-_MOST_FIXED = 2**23 - 1
-_STEPS_PER_SIZE = 16  # Of the grid of positions, across one of the smaller Gaussians.
+_MOST_BITS = 12  # After the point, of 24. That leaves this range:
+_FARTHEST = 2047.0
+_DISTANT = 256.0
+_STEPS_PER_SIZE = 8  # Of the grid of positions, across one of the smaller Gaussians.
 _SMALLER = 0.1  # That quantile of their longest axes.
 _COLOR_SCALE = 0.15
-_HARMONIC_STEP = 4  # In 1/128. The format leaves this to the writer: coarser values compress better.
+_HARMONIC_STEP = 8  # In 1/128, as the format advises for degree 1. Coarser values compress better.
 _CURVE_BITS = 16
 
 
 def encode_spz(gaussians: Gaussians, antialiased: bool) -> bytes:
     """The scene must lie around the origin, some units wide: sizes are stored from e^-10 to e^6. Order is not kept."""
     means, quats, scales, opacities, colors = (field.float().numpy() for field in vars(gaussians).values())
-    bits = int(np.clip(math.ceil(math.log2(_STEPS_PER_SIZE / max(np.quantile(scales.max(1), _SMALLER), 1e-9))), 0, 20))
-    # What lies past the grid's edge is so far off that it looks the same when shrunk towards the origin.
-    shrink = 1 / np.maximum(np.abs(means.astype(float)).max(1, keepdims=True) * 2**bits / _MOST_FIXED, 1)
+    step = max(np.quantile(scales.max(1), _SMALLER) / _STEPS_PER_SIZE, 2.0**-_MOST_BITS)
+    bits, shrink = max(0, math.ceil(-math.log2(step))), _shrinking(means)
     fixed = np.rint(means * shrink * 2**bits).astype("<i4", order="C")
     sections = [
         fixed.view(np.uint8).reshape(-1, 3, 4)[..., :3],
@@ -37,6 +38,12 @@ def encode_spz(gaussians: Gaussians, antialiased: bool) -> bytes:
     order = _along_curve(fixed)
     header = struct.pack("<4sIIBBBx", _MAGIC, _VERSION, len(means), gaussians.sh_degree, bits, antialiased)
     return gzip.compress(b"".join([header, *(part[order].tobytes() for part in sections)]), 6, mtime=GZIP_STAMP)
+
+
+def _shrinking(means: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 1"]:
+    """Brings what is out of range towards the origin. From there, a sky that is nearer and smaller looks the same."""
+    distances = np.linalg.norm(means.astype(float), axis=1, keepdims=True).clip(_DISTANT)
+    return np.maximum(min(1, _FARTHEST / distances.max()), _DISTANT / distances).astype(np.float32)
 
 
 def _bytes(values: Float[np.ndarray, "*shape"]) -> UInt8[np.ndarray, "*shape"]:
@@ -55,7 +62,7 @@ def _smallest_three(quats: Float[np.ndarray, "n 4"]) -> Int[np.ndarray, " n"]:
 
 def _along_curve(fixed: Int[np.ndarray, "n 3"]) -> Int[np.ndarray, " n"]:
     """Morton's order. Neighbours are alike, which gzip can use only if they are near in the file too."""
-    cells = (fixed + _MOST_FIXED) >> (24 - _CURVE_BITS)
+    cells = (fixed + 2**23) >> (24 - _CURVE_BITS)
     numbers = np.arange(2**_CURVE_BITS)
     spread = np.sum([(numbers >> bit & 1) << 3 * bit for bit in range(_CURVE_BITS)], axis=0)
     return (spread[cells] << [0, 1, 2]).sum(1).argsort(kind="stable")

@@ -1,7 +1,7 @@
 // The page's script. The libraries are imported late, so that a failure to load them can be reported.
 "use strict";
 
-const DILATION = 0.3; // In px² at the photo's size, as in training.
+const DILATION = 0.3; // In px², as in training.
 const MOST_PIXEL_RATIO = 2;
 const element = (id) => document.getElementById(id);
 
@@ -58,7 +58,7 @@ async function show(canvas, context, [THREE, Spark, { OrbitControls }]) {
 
   function fit() {
     const ratio = Math.min(devicePixelRatio, MOST_PIXEL_RATIO);
-    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.max(1, Math.round(side * ratio)));
+    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.round(side * ratio) || 1);
     renderer.setSize(width, height, false);
     // Between showing all of the photo and filling the window with it: the scene is poor outside the photos.
     const zoom = Math.sqrt((width / photoWidth) * (height / photoHeight));
@@ -69,10 +69,11 @@ async function show(canvas, context, [THREE, Spark, { OrbitControls }]) {
     );
     camera.fov = THREE.MathUtils.radToDeg(2 * Math.atan(height / (2 * zoom * fy))); // It sets the speed of panning.
     // Training counted on a widening of so much of the scene. What smaller windows need beyond it must not fatten.
-    const trained = settings.antialiased ? 0 : DILATION * zoom ** 2;
+    const trained = settings.antialiased ? 0 : DILATION * (settings.focal ? (zoom * fx) / settings.focal : 1) ** 2;
     Object.assign(spark, { preBlurAmount: trained, blurAmount: Math.max(0, DILATION - trained) });
   }
 
+  camera.updateProjectionMatrix = fit; // The controls call it, and three.js's own would centre the principal point.
   fit();
   await splats.initialized;
   await spark.update({ scene, camera });
