@@ -1,8 +1,6 @@
 """Scoring each held-out view, and reporting it."""
 
 import contextlib
-import json
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,10 +10,11 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
+from hires_splat.progress import printable
 from hires_splat.score.options import ScoreOptions
 from hires_splat.score.subject import Subject, open_subject
 from splat_core.errors import UserError
-from splat_core.files.atomic import atomic_write
+from splat_core.files.json_files import write_json
 from splat_core.images.files import write_png
 from splat_core.images.resampling import to_bytes
 from splat_core.render import check_device
@@ -41,8 +40,8 @@ def score(options: ScoreOptions) -> None:
     if options.json:
         paths = {"scene": str(options.scene), "capture": str(options.capture)}
         report = paths | {"gaussians": count, "background": background, "results": means, "views": views}
-        with _writing(options.json), atomic_write(options.json) as file:
-            file.write(json.dumps(report, indent=2).encode())
+        with _writing(options.json):
+            write_json(options.json, report)
 
 
 def _score_views(subject: Subject, options: ScoreOptions, device: torch.device) -> list[dict[str, Any]]:
@@ -72,8 +71,7 @@ def table(views: list[dict[str, Any]], means: dict[str, float]) -> str:
     kinds = ["Aligned" if name.startswith(ALIGNED) else "Raw" for name in means]
     rows = [["", "", *kinds], ["Photo", "Size", *(name.removeprefix(ALIGNED).upper() for name in means)]]
     for view in views:
-        name = re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", view["name"])  # A terminal would obey these.
-        rows.append([name, "{width}x{height}".format(**view), *cells(view)])
+        rows.append([printable(view["name"]), "{width}x{height}".format(**view), *cells(view)])
     rows.append(["Mean", "", *cells(means)])
     first, *rest = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], rest)]) for row in rows)

@@ -22,7 +22,7 @@ from splat_core.geometry.triangulation import Features, find_features, triangula
 from splat_core.images.resampling import resize_bytes
 from splat_core.view import View
 
-_MOST_ZOOM = 1.3  # No real lens needs over about 1.15.
+MOST_ZOOM = 1.3  # No real lens needs over about 1.15.
 _GROUPS, _GROUP_PHOTOS = 3, 3
 _MATCHING_SIDE, _COLOR_SIDE = 400, 48
 LEAST_AGREEMENT = 0.3  # A correlation of colours. Real captures give 0.45 to 0.75.
@@ -67,7 +67,7 @@ def _check_lenses(listing: Listing) -> None:
                 f"{lens.cy * height:g}) cannot be meant for {shot.path.name}. Give them in pixels of its "
                 f"{width}x{height}."
             )
-        if pinhole_zoom(shot.lens) > _MOST_ZOOM:
+        if pinhole_zoom(shot.lens) > MOST_ZOOM:
             k1, k2 = shot.lens.distortion[:2]
             raise UserError(
                 f"{listing.source}: the lens of {shot.path.name} (k1 = {k1:.3g}, k2 = {k2:.3g}) folds or crushes its "

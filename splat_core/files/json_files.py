@@ -1,10 +1,11 @@
-"""Reading the JSON files that users and their tools write."""
+"""Reading the JSON files that users and their tools write, and writing ours."""
 
 import json
 from pathlib import Path
 from typing import Any
 
 from splat_core.errors import UserError
+from splat_core.files.atomic import atomic_write
 
 
 def read_json_object(path: Path) -> dict[str, Any]:
@@ -15,3 +16,8 @@ def read_json_object(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise UserError(f"{path} must hold a JSON object, not a {type(content).__name__}.")
     return content
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    with atomic_write(path) as file:
+        file.write(json.dumps(content, indent=2).encode())

@@ -34,7 +34,7 @@ _OURS = (NerfstudioDataParserConfig, ColmapDataParserConfig, BlenderDataParserCo
 _OLD_COLMAP_TRANSFORM = np.array([[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1.0]])
 """Implied where transforms.json states none."""
 _COLMAP_UPRIGHT = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0.0]])
-_MAKE_ONE = "Make a capture from photos or a video with ns-process-data."
+_MAKE_ONE = "Make a capture from photos or a video with `hires-splat prepare`."
 
 
 def root_of(parser: Any) -> Path:

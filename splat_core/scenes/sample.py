@@ -1,6 +1,5 @@
 """The `hires-splat-sample` command."""
 
-import json
 from pathlib import Path
 
 import torch
@@ -10,6 +9,7 @@ from PIL import Image
 from splat_core.capture.points import write_points
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.files.atomic import atomic_write
+from splat_core.files.json_files import write_json
 from splat_core.images.resampling import resize_bytes, to_bytes
 from splat_core.scenes.intersect import ray_slopes
 from splat_core.scenes.raycast import RayCaster
@@ -61,9 +61,7 @@ def write_sample_capture(folder: Path, /, views: int = 24, width: int = 384, hei
         colors.append(pixels[rows, columns])
 
     write_points(folder / "sparse_pc.ply", (torch.cat(points), torch.cat(colors)))
-    with atomic_write(folder / "transforms.json") as file:
-        transforms = _lens(cameras[0]) | {"ply_file_path": "sparse_pc.ply", "frames": frames}
-        file.write(json.dumps(transforms, indent=1).encode())
+    write_json(folder / "transforms.json", _lens(cameras[0]) | {"ply_file_path": "sparse_pc.ply", "frames": frames})
 
 
 def _lens(view: View) -> dict[str, object]:

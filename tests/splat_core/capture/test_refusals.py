@@ -206,7 +206,7 @@ def test_a_photo_that_is_all_masked_can_be_removed(capture_copy):
 @pytest.mark.parametrize("name", ["clip.mp4", "scene.ply", "folder"])
 def test_what_is_no_capture_is_told_how_to_become_one(tmp_path, name):
     (tmp_path / name).mkdir() if name == "folder" else (tmp_path / name).write_bytes(b"\xff\x00")
-    with pytest.raises(UserError, match=f"{name}.*ns-process-data"):
+    with pytest.raises(UserError, match=f"{name}.*hires-splat prepare"):
         load(tmp_path / name)
 
 

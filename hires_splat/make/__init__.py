@@ -1,0 +1,1 @@
+"""`hires-splat make`: every stage, from footage to files that anyone can open."""

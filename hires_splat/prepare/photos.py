@@ -1,0 +1,89 @@
+"""From a folder of photos to upright stills that nerfstudio can read."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pillow_heif
+from PIL import ExifTags, Image
+
+from hires_splat.prepare.options import FEWEST_STILLS, MOST_STILLS
+from hires_splat.prepare.stills import Still, StillFiles
+from hires_splat.progress import progress, thread_pool
+from splat_core.capture.image_files import IMAGE_SUFFIXES, image_size, opened_image, read_image
+from splat_core.errors import UserError
+
+_SUFFIXES = {*IMAGE_SUFFIXES, ".heif", ".hif", ".jfif"} - {".exr"}
+_COPIED = {"JPEG": ".jpg", "MPO": ".jpg", "PNG": ".png"}
+_LENS_TAGS = [ExifTags.Base[name] for name in ("Make", "Model", "FocalLength", "FocalLengthIn35mmFilm")]
+_FILM_DIAGONAL = math.hypot(36, 24)  # In mm.
+_LEAST_SIDE = 32
+_LONGEST_STEM = 40
+
+
+def find_photos(folder: Path) -> list[Path]:
+    """In the order of their numbers, subfolders included. Hidden files and a system's thumbnails are no photos."""
+    # Beside a folder of that name lie masks and smaller copies.
+    searched = folder / "images" if (folder / "images").is_dir() else folder
+    found = [
+        path
+        for path in searched.rglob("*")
+        if path.suffix.lower() in _SUFFIXES
+        and not any(part.startswith((".", "__MACOSX", "@eaDir")) for part in path.relative_to(folder).parts)
+        and path.is_file()
+    ]
+    if len(found) < FEWEST_STILLS:
+        raise UserError(
+            f"{searched} holds {len(found) or 'no'} photo{'s' * (len(found) != 1)} (JPEG, PNG, HEIC, TIFF, WebP, AVIF or "
+            f"BMP). Give a folder with at least {FEWEST_STILLS}, or a video file itself."
+        )
+    if len(found) > MOST_STILLS:
+        raise UserError(f"{folder} holds {len(found)} photos, over the limit of {MOST_STILLS}. Give fewer.")
+    return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.as_posix()))
+
+
+def import_photos(folder: Path, paths: Sequence[Path], files: StillFiles) -> tuple[list[Still], dict[str, str]]:
+    """Also why each of the other files cannot be used."""
+    pillow_heif.register_heif_opener()
+    stills, faults = [], {}
+    with thread_pool() as pool:
+        jobs = [pool.submit(_import_photo, folder, path, number, files) for number, path in enumerate(paths)]
+        for path, job in zip(paths, progress(jobs, "Reading photos", len(jobs)), strict=True):
+            try:
+                stills.append(job.result())
+            except UserError as error:
+                faults[path.relative_to(folder).as_posix()] = str(error)
+    if len(stills) < FEWEST_STILLS:
+        raise UserError(f"Only {len(stills)} of the photos in {folder} can be used. {next(iter(faults.values()))}")
+    return stills, faults
+
+
+def _import_photo(folder: Path, path: Path, number: int, files: StillFiles) -> Still:
+    size = image_size(path, None, "upright")
+    if min(size) < _LEAST_SIDE:
+        raise UserError(f"{path} is under {_LEAST_SIDE} pixels a side.")
+    with opened_image(path) as image:
+        tags = image.getexif()
+        is_plain = image.mode in ("RGB", "RGBA", "L") and tags.get(ExifTags.Base.Orientation, 1) == 1
+        copied_as = _COPIED.get(image.format or "") if is_plain else None
+        camera, focal = _lens(dict(tags) | tags.get_ifd(ExifTags.IFD.Exif))
+    stem = re.sub(r"[^\w.-]+", "_", path.stem)[:_LONGEST_STEM]
+    name = f"{number:04d}_{stem}{copied_as or '.png'}"
+    still = Still(name, path.relative_to(folder).as_posix(), *size, camera=camera, focal=focal)
+    if not files.has(still):
+        pixels = read_image(path, size, "upright")
+        is_opaque = pixels.shape[2] == 3
+        picture = (
+            Image.fromarray(pixels) if is_opaque else Image.frombytes("RGBa", size, pixels.tobytes()).convert("RGBA")
+        )
+        files.write(still, picture, path.read_bytes() if copied_as else None)
+    return still
+
+
+def _lens(tags: dict[int, Any]) -> tuple[str, float | None]:
+    """What tells it from others, and its focal length as a share of the diagonal."""
+    on_film = tags.get(ExifTags.Base.FocalLengthIn35mmFilm)
+    focal = on_film / _FILM_DIAGONAL if isinstance(on_film, int) and on_film else None
+    return " ".join(str(tags.get(tag)) for tag in _LENS_TAGS), focal
