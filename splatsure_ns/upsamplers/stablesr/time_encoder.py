@@ -6,6 +6,7 @@ Attribute names and positions in sequences are those of the checkpoint.
 from collections import OrderedDict
 from collections.abc import Sequence
 
+import torch
 import torch.nn.functional as F
 from diffusers.models.embeddings import get_timestep_embedding
 from jaxtyping import Float, Int
@@ -78,6 +79,8 @@ class _Attention(nn.Module):
 
     def forward(self, x: Features) -> Features:
         # The channels run head by head, each with its own query, key and value.
-        heads = self.qkv(self.norm(x).flatten(2)).unflatten(1, (_HEADS, 3, -1)).mT.contiguous()
+        heads = self.qkv(self.norm(x).flatten(2)).unflatten(1, (_HEADS, 3, -1)).mT
+        # A single token passes for contiguous as it is, with a stride of 1, which CUDA's attention kernels refuse.
+        heads = heads.clone(memory_format=torch.contiguous_format)
         attended = F.scaled_dot_product_attention(*heads.unbind(2))
         return x + self.proj_out(attended.mT.flatten(1, 2)).reshape(x.shape)

@@ -82,6 +82,17 @@ def test_half_precision_is_for_the_denoiser_on_cuda_and_stays_close(config, devi
     ).abs().mean() < 0.01
 
 
+def test_every_attention_gets_heads_that_fused_kernels_accept(config, monkeypatch):
+    """They want 16-byte steps on every axis, even one of length 1: an 8 px tile ends as a single token."""
+    network = StableSrUpsampler(config, 4).load(torch.device("cpu"))
+    heads, attend = [], F.scaled_dot_product_attention
+    monkeypatch.setattr(F, "scaled_dot_product_attention", lambda *qkv, **rest: heads.extend(qkv) or attend(*qkv))
+    network.predict(torch.randn(2, 4, 8, 8), torch.randn(2, 4, 8, 8), 999)
+    assert {head.shape[2] for head in heads} >= {1, 64}
+    steps = {(head.shape, step) for head in heads for step in (head.storage_offset(), *head.stride()[:3])}
+    assert [(shape, step) for shape, step in steps if step % 8] == []
+
+
 @pytest.mark.skipif("STABLESR_DIR" not in os.environ, reason="set STABLESR_DIR to a folder with the authors' files")
 @pytest.mark.parametrize("name", RELEASES)
 def test_the_real_files_restore_a_drawing(tmp_path, name):
