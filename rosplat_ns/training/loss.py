@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rosplat_ns.options import LossConfig
 from rosplat_ns.prediction import Prediction
-from splat_core.photometric.perceptual import MIN_SIDE, lpips_distance
+from splat_core.photometric.perceptual import MIN_SIDE, lpips_distances
 from splat_core.render import Rendering, render
 from splat_core.view import View
 
@@ -49,32 +49,43 @@ def rosplat_loss(
     generator: torch.Generator | None = None,
 ) -> Losses:
     """`background` is black by default. `generator` places the LPIPS crops that a CPU uses."""
-
-    def compare(rendering: Rendering, target: Target, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        color = rendering.color if background is None else rendering.color + (1 - rendering.alpha) * background
-        if mask is not None:
-            color = color.where(mask[..., None], target.image)
-        kept = 1.0 if target.mask is None else target.mask.float().mean().clamp_min(1e-6)  # A mask must not weaken it.
-        mse = (color - target.image).square().mean() / kept
-        if config.lpips_weight == 0 or min(color.shape[:2]) < MIN_SIDE:
-            return mse, mse
-        images = torch.stack([color, target.image])
-        if mask is not None:
-            images = images * mask[..., None]
-        ours, truth = images if images.is_cuda else _crop(images, generator)
-        return mse + config.lpips_weight * lpips_distance(ours, truth.detach()) / kept, mse
-
     rows = []
     with torch.autocast(prediction.surface.means.device.type, enabled=False):
         surfels = prediction.surfels() if config.surface_weight else None
         for target in targets:
-            loss_2d, mse = compare(render(prediction.gaussians, target.view), target, target.mask)
-            loss_3d = torch.zeros_like(loss_2d)
+            pictures = [_picture(render(prediction.gaussians, target.view), background, target, target.mask)]
             if surfels is not None:
                 mask = _covered(prediction, target) if config.surface_mask else target.mask
-                loss_3d = compare(surfels.render(target.view), target, mask)[0]
-            rows.append(torch.stack([loss_2d, config.surface_weight * loss_3d, mse.detach()]))
+                pictures.append(_picture(surfels.render(target.view), background, target, mask))
+            losses, mse = _compare(torch.stack(pictures), target, config.lpips_weight, generator)
+            rows.append(torch.stack([losses[0], config.surface_weight * losses[1:].sum(), mse[0].detach()]))
     return Losses(*torch.stack(rows).mean(0))
+
+
+def _picture(
+    rendering: Rendering,
+    background: Float[Tensor, "3"] | None,
+    target: Target,
+    counted: Bool[Tensor, "height width"] | None,
+) -> Float[Tensor, "height width 3"]:
+    """Pixels that do not count show the target."""
+    color = rendering.color if background is None else rendering.color + (1 - rendering.alpha) * background
+    return color if counted is None else color.where(counted[..., None], target.image)
+
+
+def _compare(
+    pictures: Float[Tensor, "n height width 3"], target: Target, lpips_weight: float, generator: torch.Generator | None
+) -> tuple[Float[Tensor, " n"], Float[Tensor, " n"]]:
+    """Each picture's loss, and its MSE. They share one mask and crop, so that the target goes through VGG once."""
+    kept = 1.0 if target.mask is None else target.mask.float().mean().clamp_min(1e-6)  # A mask must not weaken it.
+    mse = (pictures - target.image).square().mean((1, 2, 3)) / kept
+    if lpips_weight == 0 or min(target.image.shape[:2]) < MIN_SIDE:
+        return mse, mse
+    images = torch.cat([pictures, target.image[None]])
+    if target.mask is not None:
+        images = images * target.mask[..., None]
+    images = images if images.is_cuda else _crop(images, generator)
+    return mse + lpips_weight * lpips_distances(images[:-1], images[-1:].detach()) / kept, mse
 
 
 @torch.no_grad()

@@ -82,7 +82,7 @@ def test_the_same_holds_for_the_sweep_s_raw_outputs():
 
 def test_the_loss_adds_its_terms_and_crops_for_lpips(monkeypatch):
     shapes = []
-    monkeypatch.setattr(loss, "lpips_distance", lambda ours, _: shapes.append(ours.shape) or torch.tensor(1.0))
+    monkeypatch.setattr(loss, "lpips_distances", lambda ours, _: shapes.extend(x.shape for x in ours) or torch.ones(2))
     prediction = predict(WallBackbone(), wall_inputs([0.0, 0.21]), backdrop=False)
     target, background = Target(wall_view(0.5, 100), torch.rand(100, 100, 3)), torch.tensor([0.1, 0.5, 0.9])
     plain = rosplat_loss(prediction, [target], LossConfig(0.2, 0), background)
