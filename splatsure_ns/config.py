@@ -166,7 +166,7 @@ class SplatsurePipelineConfig(SplatPipelineConfig):
         )
         if self.model.start not in (None, FROM_POINTS, FROM_ROSPLAT):
             self.model.start = str(Path(self.model.start).expanduser().absolute())
-        self.upsampler = self.upsampler.resolved(device)
+        self.upsampler = self.upsampler.resolved(device, as_in_paper=self.model.recipe == "paper")
         if self.upsampler.selective is None:
             recipe = self.model.full_recipe()
             self.upsampler.selective = recipe.skips_tiles and recipe.sr_weighting == "selective"

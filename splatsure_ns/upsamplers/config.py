@@ -21,9 +21,10 @@ class UpsamplerConfig:
     """How the training photos are enlarged."""
 
     name: str = "auto"
-    """auto (stablesr on CUDA, builtin elsewhere); builtin (small and faithful, no download); stablesr,
-    stablesr-turbo or stablesr-768v (a 7.4 GB download, non-commercial); a checkpoint file that spandrel loads (SwinIR,
-    Real-ESRGAN, ...); a folder of images already upscaled, named like the photos; or diffusers:REPO_OR_FOLDER."""
+    """auto (stablesr-turbo on CUDA, or stablesr for the recipe 'paper'; builtin elsewhere); builtin (small and
+    faithful, no download); stablesr, stablesr-turbo or stablesr-768v (a 7.4 GB download, non-commercial); a checkpoint
+    file that spandrel loads (SwinIR, Real-ESRGAN, ...); a folder of images already upscaled, named like the photos; or
+    diffusers:REPO_OR_FOLDER."""
     selective: bool | None = None
     """Upscale only the tiles that carry SR weight. Unset, the default recipe does; the others upscale everything."""
     kept_weight: float = 0.95
@@ -53,11 +54,12 @@ class UpsamplerConfig:
     """The side of StableSR's sampling tiles, in latent pixels (8 output pixels each), a multiple of 8. Unset, the size
     that the model was trained at: 64, or 96 for 768v."""
 
-    def resolved(self, device: torch.device | str) -> "UpsamplerConfig":
+    def resolved(self, device: torch.device | str, as_in_paper: bool = False) -> "UpsamplerConfig":
         """A copy that means the same on any device and from any working directory."""
         name = self.name
         if name == "auto":
-            name = "stablesr" if torch.device(device).type == "cuda" else "builtin"
+            on_cuda = "stablesr" if as_in_paper else "stablesr-turbo"
+            name = on_cuda if torch.device(device).type == "cuda" else "builtin"
         elif name.startswith(DIFFUSERS_PREFIX):
             source = name.removeprefix(DIFFUSERS_PREFIX)
             if source and _absolute(source).is_dir():

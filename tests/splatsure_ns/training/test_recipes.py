@@ -138,3 +138,14 @@ def test_srgs_upscales_every_pixel(tiny_capture, tmp_path):
     options = {"upsampler__kept_weight": 0.3, "upsampler__cache_dir": tmp_path / "cache"}
     pipeline = train(configure(tiny_capture, tmp_path, 1, model__recipe="srgs", **options))
     assert all((pipeline._supervision.target(index).weights == 1).all() for index in range(14))
+
+
+@pytest.mark.parametrize(
+    ("recipe", "asked", "on_cuda"),
+    [("default", "auto", "stablesr-turbo"), ("paper", "auto", "stablesr"), ("default", "stablesr", "stablesr")],
+)
+def test_only_the_paper_s_recipe_takes_the_slow_upsampler_unasked(tmp_path, recipe, asked, on_cuda):
+    pipeline = configure(tmp_path, tmp_path, model__recipe=recipe, upsampler__name=asked).pipeline
+    for device in ("cuda", "cpu"):  # A resumed run resolves again, perhaps elsewhere.
+        pipeline.resolve(torch.device(device), 1)
+        assert pipeline.upsampler.name == on_cuda
