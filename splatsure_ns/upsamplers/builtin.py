@@ -8,7 +8,7 @@ import torch
 from splat_core.files.digests import file_digest
 from splatsure_ns.photos.flaws import Flaws
 from splatsure_ns.upsamplers.config import UpsamplerConfig
-from splatsure_ns.upsamplers.interface import Network
+from splatsure_ns.upsamplers.interface import Network, stacking
 from splatsure_ns.upsamplers.restorer import Restorer, hints_of
 from splatsure_ns.upsamplers.tiles.tiling import Tiling
 
@@ -29,4 +29,4 @@ class BuiltinUpsampler:
     def load(self, device: torch.device) -> Network:
         restorer, hints = Restorer().to(device), self.hints[None].to(device)
         restorer.load_state_dict(safetensors.torch.load_file(_WEIGHTS))
-        return lambda image, generator: restorer(image, hints)
+        return stacking(lambda images, generators: restorer(images, hints))

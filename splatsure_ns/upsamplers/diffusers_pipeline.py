@@ -4,16 +4,18 @@ import functools
 import inspect
 from pathlib import Path
 
+import numpy as np
 import torch
 import torch.nn.functional as F
-from diffusers import DiffusionPipeline
+from diffusers import DiffusionPipeline, StableDiffusionUpscalePipeline
+from jaxtyping import Float
 from PIL import Image
 
 from splat_core.errors import UserError
 from splat_core.files.digests import file_digest
 from splat_core.files.downloads import downloading
 from splatsure_ns.upsamplers.config import DIFFUSERS_PREFIX, UpsamplerConfig
-from splatsure_ns.upsamplers.interface import Images, Network, diffusion_dtype, to_pixels
+from splatsure_ns.upsamplers.interface import Images, Network, diffusion_dtype, stacking, to_pixels
 from splatsure_ns.upsamplers.tiles.tiling import Tiling
 
 # Pipelines silently resize other sizes.
@@ -39,7 +41,7 @@ class DiffusersUpsampler:
                     raise UserError(f"{self._folder / name} lacks {len(missing)} weights, such as {missing[0]}.")
         grey = torch.full((1, 3, _SIDE_MULTIPLE, _SIDE_MULTIPLE), 0.5)
         try:
-            enlarges = _run(pipeline, 2, grey, torch.Generator()).shape[2] > _SIDE_MULTIPLE
+            enlarges = _run(pipeline, 2, grey, [torch.Generator()]).shape[2] > _SIDE_MULTIPLE
         except Exception as error:  # Any pipeline may have been named.
             raise UserError(f"{self.source} ({type(pipeline).__name__}) cannot upscale an image: {error}") from error
         if not enlarges:
@@ -52,7 +54,7 @@ class DiffusersUpsampler:
 
     def load(self, device: torch.device) -> Network:
         pipeline = self._pipeline().to(device, diffusion_dtype(self.config, device))
-        return functools.partial(_run, pipeline, self.config.steps)
+        return stacking(functools.partial(_run, pipeline, self.config.steps))
 
     @functools.cached_property
     def _folder(self) -> Path:
@@ -72,15 +74,29 @@ class DiffusersUpsampler:
         return pipeline
 
 
-def _run(pipeline: DiffusionPipeline, steps: int | None, image: Images, generator: torch.Generator) -> Images:
-    height, width = image.shape[2:]
-    padded = F.pad(image, (0, -width % _SIDE_MULTIPLE, 0, -height % _SIDE_MULTIPLE), mode="replicate")
-    # With an empty prompt, guidance would only double the work.
-    offered = {"prompt": "", "guidance_scale": 0.0, "num_inference_steps": steps}
-    accepted = inspect.signature(pipeline.__call__).parameters
-    options = {name: value for name, value in offered.items() if name in accepted and value is not None}
-    picture = Image.fromarray(to_pixels(padded).cpu().numpy())  # Pipelines disagree on the range of a tensor.
-    arrays = pipeline(image=picture, generator=generator, output_type="np", **options).images
-    enlarged = torch.from_numpy(arrays).permute(0, 3, 1, 2).to(image)
+def _run(pipeline: DiffusionPipeline, steps: int | None, images: Images, generators: list[torch.Generator]) -> Images:
+    height, width = images.shape[2:]
+    padded = F.pad(images, (0, -width % _SIDE_MULTIPLE, 0, -height % _SIDE_MULTIPLE), mode="replicate")
+    # Pipelines disagree on the range of a tensor.
+    pictures = [Image.fromarray(to_pixels(image).cpu().numpy()) for image in padded.split(1)]
+    if isinstance(pipeline, StableDiffusionUpscalePipeline):
+        arrays = _call(pipeline, steps, pictures, generators, [""] * len(pictures))
+    else:  # Others, such as LDM, take no list of pictures.
+        arrays = np.concatenate([_call(pipeline, steps, *pair, "") for pair in zip(pictures, generators, strict=True)])
+    enlarged = torch.from_numpy(arrays).permute(0, 3, 1, 2).to(images)
     factor = enlarged.shape[2] // padded.shape[2]
     return enlarged[..., : height * factor, : width * factor]
+
+
+def _call(
+    pipeline: DiffusionPipeline,
+    steps: int | None,
+    image: Image.Image | list[Image.Image],
+    generator: torch.Generator | list[torch.Generator],
+    prompt: str | list[str],
+) -> Float[np.ndarray, "batch height width 3"]:
+    # With an empty prompt, guidance would only double the work.
+    offered = {"prompt": prompt, "guidance_scale": 0.0, "num_inference_steps": steps}
+    accepted = inspect.signature(pipeline.__call__).parameters
+    options = {name: value for name, value in offered.items() if name in accepted and value is not None}
+    return pipeline(image=image, generator=generator, output_type="np", **options).images

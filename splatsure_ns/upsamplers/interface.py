@@ -17,8 +17,9 @@ from splatsure_ns.upsamplers.config import DIFFUSERS_PREFIX, OPTION, STABLESR_NA
 Images: TypeAlias = Float[Tensor, "batch 3 height width"]
 ByteImage: TypeAlias = UInt8[Tensor, "height width 3"]
 
-Network: TypeAlias = Callable[[Images, torch.Generator], Images]
-"""Enlarges one RGB image in [0, 1] by a factor of its own, drawing any noise from the (CPU) generator."""
+Network: TypeAlias = Callable[[Sequence[Images], Sequence[torch.Generator]], list[Images]]
+"""Enlarges single RGB images in [0, 1], of any sizes, by a factor of its own. Each draws any noise from its own (CPU)
+generator, so that no result depends on the others."""
 WeightMaps: TypeAlias = Callable[[int], Float[Tensor, "height width"]]
 """A photo's SR weight at its own size, by its index."""
 
@@ -67,6 +68,20 @@ def naming_alternatives() -> Iterator[None]:
             f"{', '.join(STABLESR_NAMES)}, a checkpoint file that spandrel loads (SwinIR, Real-ESRGAN, ...), "
             f"a folder of images already upscaled, or {DIFFUSERS_PREFIX}REPO_OR_FOLDER."
         ) from error
+
+
+def stacking(run: Callable[[Images, list[torch.Generator]], Images]) -> Network:
+    """Gives `run` the images of each size as one batch."""
+
+    def network(images: Sequence[Images], generators: Sequence[torch.Generator]) -> list[Images]:
+        results: dict[int, Images] = {}
+        for shape in dict.fromkeys(image.shape for image in images):
+            places = [place for place, image in enumerate(images) if image.shape == shape]
+            batch = run(torch.cat([images[place] for place in places]), [generators[place] for place in places])
+            results.update(zip(places, batch.split(1), strict=True))
+        return [results[place] for place in range(len(images))]
+
+    return network
 
 
 def diffusion_dtype(config: UpsamplerConfig, device: torch.device) -> torch.dtype:

@@ -10,7 +10,7 @@ from splat_core.errors import UserError
 from splat_core.files.digests import file_digest
 from splat_core.files.torch_files import read_torch_file
 from splatsure_ns.upsamplers.config import UpsamplerConfig
-from splatsure_ns.upsamplers.interface import Network
+from splatsure_ns.upsamplers.interface import Network, stacking
 from splatsure_ns.upsamplers.tiles.tiling import Tiling
 
 
@@ -27,7 +27,7 @@ class SpandrelUpsampler:
 
     def load(self, device: torch.device) -> Network:
         model = self._model().to(device, torch.float32).eval()
-        return lambda image, generator: model(image)
+        return stacking(lambda images, generators: model(images))
 
     def _model(self) -> spandrel.ImageModelDescriptor:
         # spandrel's own reader would also run TorchScript.

@@ -1,5 +1,6 @@
 """StableSR from a small image to a large one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -8,7 +9,7 @@ import torch.nn.functional as F
 from splatsure_ns.upsamplers.config import ColorFix
 from splatsure_ns.upsamplers.interface import Images, require_picture
 from splatsure_ns.upsamplers.stablesr.color import fix_colors
-from splatsure_ns.upsamplers.stablesr.layers import Latents
+from splatsure_ns.upsamplers.stablesr.layers import Features, Latents
 from splatsure_ns.upsamplers.stablesr.networks import Networks
 from splatsure_ns.upsamplers.stablesr.sampling import make_scheduler, noise_like, sample
 
@@ -26,6 +27,19 @@ class Settings:
     color_fix: ColorFix
 
 
+@dataclass(frozen=True)
+class _Encoded:
+    """What one image keeps while it is denoised."""
+
+    source: Images
+    enlarged: Images
+    """Bicubically, in [-1, 1], and padded."""
+    height: int
+    width: int
+    latent: Latents
+    features: dict[int, Features]
+
+
 class StableSrPipeline:
     def __init__(self, networks: Networks, settings: Settings, device: torch.device, dtype: torch.dtype) -> None:
         """`dtype` is for the denoising networks. The autoencoder overflows in float16, so it stays in float32."""
@@ -37,22 +51,30 @@ class StableSrPipeline:
         self.scheduler = make_scheduler(settings.steps, settings.prediction_type)
 
     @torch.no_grad()
-    def __call__(self, image: Images, generator: torch.Generator) -> Images:
-        """Enlarges by the scale, or by more where the result would not fill one tile."""
-        tile = self.settings.latent_tile
-        factor = max(self.settings.scale, tile * PIXELS_PER_LATENT / min(image.shape[2:]))
+    def __call__(self, images: Sequence[Images], generators: Sequence[torch.Generator]) -> list[Images]:
+        """Enlarges by the scale, or by more where the result would not fill one tile.
+
+        Only the denoiser works on all images at once. The autoencoder needs gigabytes for a single one.
+        """
+        encoded = [self._encode(image, generator) for image, generator in zip(images, generators, strict=True)]
+        photos = [each.latent for each in encoded]
+        restored = sample(self.predict, photos, self.scheduler, self.settings.latent_tile, generators)
+        return [self._decode(latent, each) for latent, each in zip(restored, encoded, strict=True)]
+
+    def _encode(self, image: Images, generator: torch.Generator) -> _Encoded:
+        factor = max(self.settings.scale, self.settings.latent_tile * PIXELS_PER_LATENT / min(image.shape[2:]))
         height, width = (int(side * factor) for side in image.shape[2:])
         enlarged = _pad(F.interpolate(2 * image - 1, (height, width), mode="bicubic").clamp(-1, 1))
-
         moments, features = self.autoencoder.encode(enlarged)
         mean, log_variance = moments.chunk(2, dim=1)
-        photo = _LATENT_SCALE * (mean + (log_variance.clamp(-30, 20) / 2).exp() * noise_like(mean, generator))
-        restored = sample(self.predict, photo, self.scheduler, tile, generator)
-        decoded = self.autoencoder.decode(restored / _LATENT_SCALE, features)
+        latent = _LATENT_SCALE * (mean + (log_variance.clamp(-30, 20) / 2).exp() * noise_like(mean, generator))
+        return _Encoded(image, enlarged, height, width, latent, features)
 
-        require_picture((decoded + 1) / 2, image)  # The colour fix would pass a black result off as a blurred one.
-        fixed = fix_colors(decoded, enlarged, self.settings.color_fix)
-        return ((fixed[..., :height, :width] + 1) / 2).clamp(0, 1)
+    def _decode(self, restored: Latents, photo: _Encoded) -> Images:
+        decoded = self.autoencoder.decode(restored / _LATENT_SCALE, photo.features)
+        require_picture((decoded + 1) / 2, photo.source)  # The colour fix would pass black off as a blurred picture.
+        fixed = fix_colors(decoded, photo.enlarged, self.settings.color_fix)
+        return ((fixed[..., : photo.height, : photo.width] + 1) / 2).clamp(0, 1)
 
     def predict(self, noisy: Latents, photo: Latents, timestep: int) -> Latents:
         timesteps = torch.full((len(noisy),), timestep, device=noisy.device)

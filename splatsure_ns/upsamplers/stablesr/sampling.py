@@ -2,9 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+import numpy as np
 import torch
 from diffusers import DDPMScheduler
 from jaxtyping import Float
@@ -15,7 +16,7 @@ from splatsure_ns.upsamplers.stablesr.layers import Latents
 Predictor: TypeAlias = Callable[[Latents, Latents, int], Latents]
 """(noisy tiles, the photo's tiles, timestep) -> noise or velocity."""
 
-_TILES_PER_BATCH = 5
+_TILES_PER_BATCH = 64  # Keeps the largest activation within the 32-bit indices of CUDA's kernels.
 
 
 def make_scheduler(steps: int, prediction_type: str) -> DDPMScheduler:
@@ -37,28 +38,47 @@ def noise_like(latent: Latents, generator: torch.Generator) -> Latents:
 
 
 def sample(
-    predict: Predictor, photo: Latents, scheduler: DDPMScheduler, tile: int, generator: torch.Generator
-) -> Latents:
-    noisy = scheduler.add_noise(photo, noise_like(photo, generator), scheduler.timesteps[:1])
+    predict: Predictor,
+    photos: Sequence[Latents],
+    scheduler: DDPMScheduler,
+    tile: int,
+    generators: Sequence[torch.Generator],
+) -> list[Latents]:
+    """Latents of any sizes go through the steps together, each with its own noise."""
+    noisy = [
+        scheduler.add_noise(photo, noise_like(photo, generator), scheduler.timesteps[:1])
+        for photo, generator in zip(photos, generators, strict=True)
+    ]
     for timestep in scheduler.timesteps.tolist():
-        prediction = predict_tiled(predict, noisy, photo, timestep, tile)
-        noisy = scheduler.step(prediction, timestep, noisy, generator=generator).prev_sample
+        predictions = predict_tiled(predict, noisy, photos, timestep, tile)
+        noisy = [
+            scheduler.step(prediction, timestep, latent, generator=generator).prev_sample
+            for prediction, latent, generator in zip(predictions, noisy, generators, strict=True)
+        ]
     return noisy
 
 
-def predict_tiled(predict: Predictor, noisy: Latents, photo: Latents, timestep: int, tile: int) -> Latents:
+def predict_tiled(
+    predict: Predictor, noisy: Sequence[Latents], photos: Sequence[Latents], timestep: int, tile: int
+) -> list[Latents]:
     """The Gaussian-weighted mean over tiles that overlap by half. In float32: corner weights are near 1e-10."""
-    starts = ([*range(0, length - tile, tile // 2), length - tile] for length in noisy.shape[2:])
-    windows = [(..., slice(top, top + tile), slice(left, left + tile)) for top, left in itertools.product(*starts)]
-    weights = tile_weights(tile).to(noisy)
-    total, coverage = torch.zeros_like(noisy), torch.zeros_like(noisy)
-    for first in range(0, len(windows), _TILES_PER_BATCH):
-        batch = windows[first : first + _TILES_PER_BATCH]
-        noisy_tiles, photo_tiles = (torch.cat([latent[window] for window in batch]) for latent in (noisy, photo))
-        for window, prediction in zip(batch, predict(noisy_tiles, photo_tiles, timestep), strict=True):
-            total[window] += prediction * weights
-            coverage[window] += weights
-    return total / coverage
+    tiles = [(owner, window) for owner, latent in enumerate(noisy) for window in _windows(latent, tile)]
+    weights = tile_weights(tile).to(noisy[0])
+    totals, coverages = ([torch.zeros_like(latent) for latent in noisy] for _ in range(2))
+    for first in range(0, len(tiles), _TILES_PER_BATCH):
+        batch = tiles[first : first + _TILES_PER_BATCH]
+        noisy_tiles, photo_tiles = (
+            torch.cat([latents[owner][window] for owner, window in batch]) for latents in (noisy, photos)
+        )
+        for (owner, window), prediction in zip(batch, predict(noisy_tiles, photo_tiles, timestep), strict=True):
+            totals[owner][window] += prediction * weights
+            coverages[owner][window] += weights
+    return [total / coverage for total, coverage in zip(totals, coverages, strict=True)]
+
+
+def _windows(latent: Latents, tile: int) -> list[tuple[slice, ...]]:
+    starts = ([*range(0, length - tile, tile // 2), length - tile] for length in latent.shape[2:])
+    return [np.s_[:, :, top : top + tile, left : left + tile] for top, left in itertools.product(*starts)]
 
 
 def tile_weights(tile: int) -> Float[Tensor, "tile tile"]:

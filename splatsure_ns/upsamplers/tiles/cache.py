@@ -14,7 +14,7 @@ from splat_core.files.atomic import atomic_write
 from splatsure_ns.upsamplers.interface import ByteImage
 from splatsure_ns.upsamplers.tiles.selection import Cells, Grid
 
-# Part of every key. Raise it when the format, the grid or any upsampler's output changes.
+# Part of every key. Raise it when the format, the grid or any upsampler's output changes by more than a draw of noise.
 VERSION = 1
 
 _DAMAGE = (OSError, SyntaxError, ValueError, KeyError)  # Pillow reports a bad checksum as a SyntaxError.

@@ -1,9 +1,10 @@
 """A photo's way through a network: select its parts, paint those that the cache lacks, and store them."""
 
-import gc
+import itertools
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -16,10 +17,19 @@ from splat_core.errors import UserError
 from splat_core.files.digests import digest
 from splat_core.images.resampling import resize_bytes, size_of
 from splatsure_ns.upsamplers.config import OPTION, UpsamplerConfig
-from splatsure_ns.upsamplers.interface import ByteImage, Network, Photo, SrImage, WeightMaps, naming_alternatives
+from splatsure_ns.upsamplers.interface import (
+    ByteImage,
+    Images,
+    Network,
+    Photo,
+    SrImage,
+    WeightMaps,
+    naming_alternatives,
+)
+from splatsure_ns.upsamplers.tiles.batching import Batcher, release_memory, untuned_convolutions
 from splatsure_ns.upsamplers.tiles.cache import VERSION, Entry
-from splatsure_ns.upsamplers.tiles.painting import paint
-from splatsure_ns.upsamplers.tiles.selection import EVERYTHING, Box, Grid, covered_weight, select_boxes
+from splatsure_ns.upsamplers.tiles.painting import Crop, enlarge, paint
+from splatsure_ns.upsamplers.tiles.selection import EVERYTHING, Box, Cells, Grid, covered_weight, select_boxes
 from splatsure_ns.upsamplers.tiles.tiling import Tiling
 
 
@@ -37,6 +47,15 @@ class Upsampler(Protocol):
     def load(self, device: torch.device) -> Network: ...
 
 
+@dataclass(frozen=True)
+class _Job:
+    """The parts that are wanted of one photo."""
+
+    index: int
+    entry: Entry
+    boxes: Sequence[Box]
+
+
 class TiledUpscaler:
     def __init__(
         self, upsampler: Upsampler, config: UpsamplerConfig, photos: Sequence[Photo], scale: int, device: torch.device
@@ -44,6 +63,7 @@ class TiledUpscaler:
         self._upsampler, self._config, self._photos = upsampler, config, photos
         self._scale, self._device = scale, device
         self._network: Network | None = None
+        self._batcher = Batcher(device)
 
     def check(self) -> None:
         with self._guarded():
@@ -54,7 +74,7 @@ class TiledUpscaler:
     def whole(self, index: int) -> ByteImage:
         with self._guarded():
             entry = self._entry(self._photos[index])
-            self._paint_missing(index, entry, EVERYTHING)
+            self._paint_missing(_Job(index, entry, EVERYTHING), [], {})
         return entry.read(entry.grid.cells(EVERYTHING))
 
     def upscale(self, weights: WeightMaps | None = None) -> Sequence[SrImage]:
@@ -63,13 +83,14 @@ class TiledUpscaler:
         with self._guarded():
             entries = [self._entry(photo) for photo in photos]
             selection = self._select([entry.grid for entry in entries], weights)
-            for index in tqdm(range(len(photos)), desc="Upscaling", unit="photo"):
-                self._paint_missing(index, entries[index], selection[index])
+            jobs = [_Job(index, entries[index], selection[index]) for index in range(len(photos))]
+            ready: dict[Crop, Images] = {}
+            for job in tqdm(jobs, desc="Upscaling", unit="photo"):
+                self._paint_missing(job, jobs[job.index + 1 :], ready)
         if self._network is None:
             print(f"All upscaled images were already in {self._config.cache_folder()}.")
         self._network = None
-        gc.collect()
-        torch.cuda.empty_cache()
+        release_memory()
 
         def read(index: int) -> SrImage:
             entry, cells = entries[index], entries[index].grid.cells(selection[index])
@@ -107,21 +128,40 @@ class TiledUpscaler:
         )
         return selection
 
-    def _paint_missing(self, index: int, entry: Entry, boxes: Sequence[Box]) -> None:
-        tiling = self._upsampler.tiling
+    def _paint_missing(self, job: _Job, later: Sequence[_Job], ready: dict[Crop, Images]) -> None:
+        """A batch is filled up from the `later` photos, whose results wait in `ready`.
+
+        Their locks are not taken: two runs that each held several could wait for each other for good.
+        """
+        entry = job.entry
         with entry.lock():
             held = entry.held()
-            if tiles := entry.grid.tiles(boxes, tiling, held):
-                self._network = self._network or self._upsampler.load(self._device)
-                photo = self._photos[index]
-                canvas = entry.read(held) if held.any() else _bicubic(photo, self._scale)
-                paint(canvas, photo.pixels.to(self._device), tiles, self._network, tiling.context, self._config.seed)
-                entry.write(canvas, held | entry.grid.cells(boxes))
+            if not (crops := self._missing_crops(job, held)):
+                return
+            self._network = self._network or self._upsampler.load(self._device)
+            canvas = entry.read(held) if held.any() else _bicubic(self._photos[job.index], self._scale)
+            for place, crop in enumerate(crops):
+                if crop not in ready:
+                    ready.clear()  # What is left was for photos that another run has done since.
+                    ahead = (each for other in later for each in self._missing_crops(other, other.entry.held()))
+                    ready |= self._batcher.run(self._enlarge, itertools.chain(crops[place:], ahead))
+                paint(canvas, crop.tile, ready.pop(crop), self._upsampler.tiling.context, self._scale)
+            entry.write(canvas, held | entry.grid.cells(job.boxes))
+
+    def _missing_crops(self, job: _Job, held: Cells) -> list[Crop]:
+        if not (tiles := job.entry.grid.tiles(job.boxes, self._upsampler.tiling, held)):
+            return []
+        pixels = self._photos[job.index].pixels
+        return [Crop(job.entry.path.stem, tile, pixels[tile.window()]) for tile in tiles]
+
+    def _enlarge(self, crops: list[Crop]) -> list[Images]:
+        assert self._network is not None
+        return enlarge(crops, self._network, self._scale, self._config.seed, self._device)
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
         # Building a network draws random numbers; training must go on alike whether or not the cache spared us that.
-        with naming_alternatives(), torch.random.fork_rng(devices=[]):
+        with naming_alternatives(), torch.random.fork_rng(devices=[]), untuned_convolutions():
             try:
                 yield
             except torch.OutOfMemoryError as error:

@@ -41,6 +41,11 @@ def upsample_photos(config, photos, scale, weights=None, device="cpu"):
     return choose_upscaler(config, photos, scale, device).upscale(weights)
 
 
+def with_room_for_batches(monkeypatch):
+    """Has a CPU batch as a GPU with much free memory does."""
+    monkeypatch.setattr("splatsure_ns.upsamplers.tiles.batching._headroom", lambda device: 1000.0)
+
+
 def bicubic(pixels, scale):
     height, width = pixels.shape[:2]
     return pixels_of(Image.fromarray(pixels.numpy()).resize((width * scale, height * scale), Image.Resampling.BICUBIC))

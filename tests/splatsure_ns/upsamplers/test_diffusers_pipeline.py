@@ -76,12 +76,21 @@ def saved(pipeline, tmp_path):
 def test_a_tile_is_what_the_pipeline_makes_of_it(tmp_path, build, options):
     pipeline, photo = build(), make_photo(0, 64, 64)
     network = DiffusersUpsampler(saved(pipeline, tmp_path)).load(torch.device("cpu"))
-    ours = network(to_images(photo.pixels), torch.Generator().manual_seed(3))
+    (ours,) = network([to_images(photo.pixels)], [torch.Generator().manual_seed(3)])
     picture = Image.fromarray(photo.pixels.numpy())
     (direct,) = pipeline(
         image=picture, num_inference_steps=2, generator=torch.Generator().manual_seed(3), **options
     ).images
     assert levels_apart(to_pixels(ours), pixels_of(direct)) <= 1
+
+
+@pytest.mark.parametrize("build", [ldm, stable_diffusion_x4])
+def test_a_tile_comes_out_the_same_in_company(tmp_path, build):
+    network = DiffusersUpsampler(saved(build(), tmp_path)).load(torch.device("cpu"))
+    images = [to_images(make_photo(seed, 20, 20).pixels) for seed in (0, 1)]
+    _, second = network(images, [torch.Generator().manual_seed(seed) for seed in (0, 1)])
+    (alone,) = network(images[1:], [torch.Generator().manual_seed(1)])
+    assert levels_apart(to_pixels(second), to_pixels(alone)) <= 1
 
 
 @pytest.mark.parametrize("build", [ldm, stable_diffusion_x4])

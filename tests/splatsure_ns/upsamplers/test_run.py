@@ -53,9 +53,12 @@ def spy(monkeypatch):
     def spying_load(self, device):
         inner = load(self, device)
 
-        def network(image, generator):
-            spy.pixels.append(image[0, 0].numel())
-            return spy.alter(inner(image, generator))
+        def network(images, generators):
+            results = []
+            for image, result in zip(images, inner(images, generators), strict=True):
+                spy.pixels.append(image[0, 0].numel())
+                results.append(spy.alter(result))
+            return results
 
         spy.networks.append(weakref.ref(network))
         return network

@@ -128,7 +128,7 @@ def test_tiled_step(tiny_folder, device, monkeypatch, name, key):
     stored, pipeline = reference("tiled_step", device), load_pipeline(tiny_folder, device, name)
     torch.testing.assert_close(tile_weights(16), stored["weights"].cpu(), rtol=1e-6, atol=0)
     timestep = stored["t"].item()
-    blended = predict_tiled(pipeline.predict, stored["x"], stored["latent"], timestep, 16)
+    (blended,) = predict_tiled(pipeline.predict, [stored["x"]], [stored["latent"]], timestep, 16)
     assert_matches(blended, stored["blended"])
     replay_noise(monkeypatch, [stored["noise"]])
     stepped = pipeline.scheduler.step(blended, timestep, stored["x"], generator=torch.Generator())
@@ -149,11 +149,11 @@ def test_whole_run(pipeline, device, monkeypatch, name):
     steps = record_calls(monkeypatch, pipeline.scheduler, "step")
     fixes = record_calls(monkeypatch, pipeline_module, "fix_colors")
 
-    result = pipeline(to_images(stored["lr"]), torch.Generator())
+    (result,) = pipeline([to_images(stored["lr"])], [torch.Generator()])
 
     (((decoded, upsampled, _), color_fixed),) = fixes
     assert_matches(upsampled, stored["upsampled"])
-    assert_matches(samplings[0][0][1], stored["latent"])
+    assert_matches(samplings[0][0][1][0], stored["latent"])
     assert_matches(steps[0][0][2], stored["x_start"])
     for (_, step), expected in zip(steps, stored["x_steps"], strict=True):
         assert_matches(step.prev_sample, expected)

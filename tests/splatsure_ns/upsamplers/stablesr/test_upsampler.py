@@ -11,14 +11,17 @@ from splatsure_ns.upsamplers import UpsamplerConfig
 from splatsure_ns.upsamplers.interface import to_images
 from splatsure_ns.upsamplers.stablesr.autoencoder import CfwAutoencoder
 from splatsure_ns.upsamplers.stablesr.releases import RELEASES
+from splatsure_ns.upsamplers.stablesr.unet import SftUnet
 from splatsure_ns.upsamplers.stablesr.upsampler import StableSrUpsampler
 from tests.splatsure_ns.upsamplers.helpers import (
     bicubic,
     check_upsampler,
     drawing,
+    levels_apart,
     make_photo,
     pixels_of,
     upsample_photos,
+    with_room_for_batches,
 )
 
 
@@ -45,6 +48,18 @@ def test_the_noise_depends_on_the_seed_and_the_photo_but_not_on_their_order(conf
     (alone,) = upsample_photos(replace(config, cache_dir=tmp_path / "other"), [second], 4)
     (reseeded,) = upsample_photos(replace(config, seed=1), [second], 4)
     assert torch.equal(together[1].pixels, alone.pixels) and not torch.equal(reseeded.pixels, alone.pixels)
+
+
+def test_crops_of_several_photos_and_sizes_share_the_denoiser_and_come_out_as_alone(config, tmp_path, monkeypatch):
+    batches, forward = [], SftUnet.forward
+    monkeypatch.setattr(SftUnet, "forward", lambda self, x, *rest: batches.append(len(x)) or forward(self, x, *rest))
+    photos = [make_photo(0, 16, 16), make_photo(1, 16, 24), make_photo(2, 16, 16)]
+    alone = upsample_photos(config, photos, 4)
+    assert batches == [1, 1, 2, 2, 1, 1]
+    with_room_for_batches(monkeypatch)
+    together = upsample_photos(replace(config, cache_dir=tmp_path / "other"), photos, 4)
+    assert batches[6:] == [1, 1, 3, 3]
+    assert max(levels_apart(a.pixels, b.pixels) for a, b in zip(alone, together, strict=True)) <= 1
 
 
 def test_a_large_photo_is_taken_in_bounded_crops_where_the_weight_is(config, monkeypatch):
@@ -77,9 +92,8 @@ def test_half_precision_is_for_the_denoiser_on_cuda_and_stays_close(config, devi
     assert half.unet.base.dtype == (torch.float16 if device.type == "cuda" else torch.float32)
     assert half.autoencoder.base.dtype == torch.float32
     image = to_images(make_photo(0, 16, 24).pixels).to(device)
-    assert (
-        half(image, torch.Generator().manual_seed(0)) - full(image, torch.Generator().manual_seed(0))
-    ).abs().mean() < 0.01
+    (rough,), (exact,) = (network([image], [torch.Generator().manual_seed(0)]) for network in (half, full))
+    assert (rough - exact).abs().mean() < 0.01
 
 
 def test_every_attention_gets_heads_that_fused_kernels_accept(config, monkeypatch):
