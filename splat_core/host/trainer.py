@@ -21,11 +21,12 @@ from nerfstudio.utils import comms, writer
 from nerfstudio.utils.decorators import check_main_thread
 
 from splat_core.errors import UserError, exit_on_user_error
-from splat_core.host.checkpoints import all_checkpoints, checkpoint_path, read_checkpoint, write_checkpoint
+from splat_core.host.checkpoints import all_checkpoints, checkpoint_path, read_checkpoint
 from splat_core.host.forecast import Forecast
 from splat_core.host.interrupts import Interrupts
 from splat_core.host.optimizers import zero_non_finite_gradients
 from splat_core.host.pipeline import SplatPipeline
+from splat_core.host.saving import Saver
 from splat_core.host.stored_config import LOOPBACK, StoredTrainerConfig
 from splat_core.render import check_device
 
@@ -37,6 +38,9 @@ class SplatTrainerConfig(StoredTrainerConfig):
     _target: type = field(default_factory=lambda: SplatTrainer)
     max_num_iterations: int | None = None  # type: ignore[assignment]
     """Steps in the whole run, those before a resume included. If None, what suits the capture and the device."""
+    steps_per_save: int | None = None  # type: ignore[assignment]
+    """Steps between checkpoints. If None, they go by time, as often as their cost allows; or every 1000 steps, if all
+    of them are kept."""
     steps_per_eval_batch: tyro.conf.Suppress[int] = 0  # Whole held-out images are scored instead.
     steps_per_eval_all_images: int = 0
     """Steps between evaluations of every held-out image; 0 leaves that to ns-eval."""
@@ -60,6 +64,8 @@ class SplatTrainerConfig(StoredTrainerConfig):
             self.max_num_iterations = self.default_steps[device.type] * self.pipeline.scenes_trained()
         if (self.max_num_iterations or 0) < 0:
             raise UserError(f"--max-num-iterations cannot be negative, but is {self.max_num_iterations}.")
+        if self.steps_per_save is None and not self.save_only_latest_checkpoint:  # By time, they would fill the disk.
+            self.steps_per_save = StoredTrainerConfig.steps_per_save
         self.settle_data()
         assert self.data is not None
         if self.experiment_name is None:  # The host would drop whatever follows a dot.
@@ -90,7 +96,7 @@ class SplatTrainer(Trainer):
         config.resolve()
         machine = replace(config.machine, device_type="cuda" if config.training_device().type == "cuda" else "cpu")
         self._as_asked = config
-        config = replace(config, machine=machine)
+        config = replace(config, machine=machine, steps_per_save=config.steps_per_save or 0)
         if not config.pipeline.has_network and (config.mixed_precision or config.use_grad_scaler):
             # Scaled gradients would mislead densification, and half-precision poses would blur the scene.
             print("Mixed precision is left off: this method renders and scores in single precision, and gains nothing.")
@@ -100,6 +106,7 @@ class SplatTrainer(Trainer):
         self.total_steps = config.max_num_iterations or 0
         self.steps_done = 0
         self._steps_saved: int | None = None
+        self._saver = Saver(self.checkpoint_dir, config.save_only_latest_checkpoint)
         self._interrupts = Interrupts(world_size, str(self.device))
 
     @exit_on_user_error()
@@ -149,26 +156,25 @@ class SplatTrainer(Trainer):
 
     @check_main_thread
     def save_checkpoint(self, step: int | None = None) -> None:
-        """Saves the state after the last whole step, whatever the host's loop counter says."""
-        if self._steps_saved == self.steps_done:
-            return
+        """Starts to save the state after the last whole step, whatever the host's loop counter says."""
         with self.train_lock:
-            self.pipeline.before_save()
-            last_step = max(0, self.steps_done - 1)
-            state = {
-                "step": last_step,
-                "steps_done": self.steps_done,
-                "pipeline": self.pipeline.state_dict(),
-                "optimizers": {name: optimizer.state_dict() for name, optimizer in self.optimizers.optimizers.items()},
-                "random_state": torch.get_rng_state(),
-                "capture": self.pipeline.datamanager.capture.record.state(),
-            }
-            path = checkpoint_path(self.checkpoint_dir, last_step)
-            write_checkpoint(path, state)
-        self._steps_saved = self.steps_done
-        if self.config.save_only_latest_checkpoint:
-            for older in set(all_checkpoints(self.checkpoint_dir)) - {path}:
-                older.unlink()
+            if self._steps_saved != self.steps_done:
+                self._saver.save(self._last_step(), self._state)
+                self._steps_saved = self.steps_done
+
+    def _last_step(self) -> int:
+        return max(0, self.steps_done - 1)
+
+    def _state(self) -> dict[str, Any]:
+        self.pipeline.before_save()
+        return {
+            "step": self._last_step(),
+            "steps_done": self.steps_done,
+            "pipeline": self.pipeline.state_dict(),
+            "optimizers": {name: optimizer.state_dict() for name, optimizer in self.optimizers.optimizers.items()},
+            "random_state": torch.get_rng_state(),
+            "capture": self.pipeline.datamanager.capture.record.state(),
+        }
 
     @exit_on_user_error()
     def train(self) -> None:
@@ -191,8 +197,11 @@ class SplatTrainer(Trainer):
             except KeyboardInterrupt:
                 if not self._interrupts.mid_step:
                     self.save_checkpoint()
+                self._saver.finish()
                 print(f"Interrupted. Resume with: ns-train {self.config.method_name} --load-config {config_path}")
                 raise SystemExit(128 + next(iter(self._interrupts.received), signal.SIGINT)) from None
+            finally:  # After a crash too.
+                self._saver.finish()
         print(f"View it with: ns-viewer --load-config {config_path}")
 
     def _run(self, steps: int) -> None:
@@ -203,6 +212,12 @@ class SplatTrainer(Trainer):
             transform_path = self.base_dir / "dataparser_transforms.json"
             self.pipeline.datamanager.train_dataparser_outputs.save_dataparser_transform(transform_path)
             self.save_checkpoint()
+
+    def _after_train(self) -> None:
+        """The host announces the end, and may then keep the viewer open for good."""
+        self.save_checkpoint()
+        self._saver.finish()
+        super()._after_train()
 
     def train_iteration(self, step: int) -> Any:
         self._interrupts.mid_step, self._step_began = True, time.perf_counter()
@@ -216,8 +231,13 @@ class SplatTrainer(Trainer):
     def _finish_step(self, step: int) -> None:
         self.steps_done, self._interrupts.mid_step = step + 1, False
         self._interrupts.steps_remain = self.steps_done < self.total_steps
-        if self.pipeline.saves_after(step):
+        if self._saver.has_failed():  # As if asked, so that every rank stops. Saving then reports it.
+            self._interrupts.received.append(signal.SIGTERM)
+        elif self.pipeline.saves_after(step):
             self.save_checkpoint()
+            self._saver.finish()
+        elif self._as_asked.steps_per_save is None and self._saver.is_due():
+            self.save_checkpoint()  # The first rank alone saves, and exchanges nothing for it, so no clocks must agree.
         self._interrupts.stop_if_asked()
         if comms.is_main_process():
             self._forecast.add_step(time.perf_counter() - self._step_began)
