@@ -3,9 +3,9 @@
 import itertools
 import os
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Generic, Protocol, TypeVar
 
 from tqdm import tqdm
 
@@ -28,6 +28,9 @@ class BudgetCache:
         self.free_bytes = budget_bytes
         self._items: dict[Hashable, Any] = {}
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._items
+
     def get(self, key: Hashable, load: Callable[[], Item]) -> Item:
         if key in self._items:
             return self._items[key]
@@ -37,6 +40,30 @@ class BudgetCache:
                 self.free_bytes -= item.nbytes
                 self._items[key] = item
         return item
+
+
+class Prefetcher(Generic[Loaded]):
+    """Reads on other threads what will soon be asked for.
+
+    `reader` runs on the caller's thread, and gives the function that does the reading. That one must leave CUDA alone:
+    a call from another thread can break the recording of a graph.
+    """
+
+    def __init__(self, reader: Callable[[int], Callable[[], Loaded]]) -> None:
+        self._reader, self._pool = reader, ThreadPoolExecutor(_threads(), "prefetch")
+        self._expected: dict[int, Future[Loaded]] = {}
+
+    def expect(self, indices: Iterable[int]) -> None:
+        """Holds these and no others."""
+        self._expected = {
+            index: self._expected.get(index) or self._pool.submit(self._reader(index))
+            for index in dict.fromkeys(indices)
+        }
+
+    def get(self, index: int) -> Loaded:
+        """A failed read raises here."""
+        future = self._expected.get(index)
+        return future.result() if future else self._reader(index)()
 
 
 class LazySequence(Sequence[Any]):
@@ -53,13 +80,17 @@ class LazySequence(Sequence[Any]):
         return [self._make(each) for each in chosen] if isinstance(chosen, range) else self._make(chosen)
 
 
-def load_all(load: Callable[[Any], Loaded], keys: Sequence[Any]) -> Iterator[Loaded]:
+def _threads() -> int:
+    return min(_MOST_THREADS, os.cpu_count() or 1)
+
+
+def load_all(load: Callable[[Any], Loaded], keys: Sequence[Any], title: str = "Loading photos") -> Iterator[Loaded]:
     """In order, on several threads, with a progress bar if it takes a while."""
-    threads = min(_MOST_THREADS, os.cpu_count() or 1)
+    threads = _threads()
     with ThreadPoolExecutor(threads) as pool:
         batches = (keys[start : start + 2 * threads] for start in range(0, len(keys), 2 * threads))
         loaded = itertools.chain.from_iterable(pool.map(load, batch) for batch in batches)
-        yield from tqdm(loaded, "Loading photos", len(keys), unit="photo", delay=1)
+        yield from tqdm(loaded, title, len(keys), unit="photo", delay=1)
 
 
 def preload(load: Callable[[Any], object], keys: Sequence[Any]) -> None:

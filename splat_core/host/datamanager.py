@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,7 +18,7 @@ from nerfstudio.configs.dataparser_configs import AnnotatedDataParserUnion
 from nerfstudio.data.datamanagers.base_datamanager import DataManager
 from nerfstudio.data.datamanagers.full_images_datamanager import FullImageDatamanager, FullImageDatamanagerConfig
 
-from splat_core.cache import BudgetCache, preload
+from splat_core.cache import BudgetCache, Prefetcher, preload
 from splat_core.capture.image_files import ExifRule
 from splat_core.capture.pixels import Pixels
 from splat_core.errors import UserError, exit_on_user_error
@@ -29,6 +30,8 @@ from splat_core.host.options import refuse
 from splat_core.host.record import CaptureRecord, thumbnails_of
 from splat_core.view import View
 
+_STEPS_AHEAD = 4  # Reading an image takes longer than a step on a GPU, so several are read at once.
+
 
 @dataclass
 class SplatDataManagerConfig(FullImageDatamanagerConfig):
@@ -38,7 +41,7 @@ class SplatDataManagerConfig(FullImageDatamanagerConfig):
     """Whether the poses describe a photo's stored pixels, or the photo after its EXIF turn. 'auto' tells from the
     camera's size, and stops where that cannot decide."""
     cache_gigabytes: float = 4.0
-    """Memory, on the training device, for decoded images. What does not fit is read from disk when needed."""
+    """Memory, on the training device, for decoded images. What does not fit is read from disk a few steps ahead."""
     max_views: int = 20_000
     """Refuse a capture with more photos."""
     max_megapixels: float = 40.0
@@ -81,7 +84,10 @@ class SplatDataManager(FullImageDatamanager):
         self.train_dataset = FrameDataset(train, [], parsed, self.output_scale)
         self.eval_dataset = FrameDataset(held_out, train, parsed, self.output_scale)
         self.cache = BudgetCache(int(config.cache_gigabytes * 1e9))
+        self._photo_reads = Prefetcher(lambda index: train[index].read)
         self._order: Iterator[int] | None = None
+        self.upcoming: deque[int] = deque(maxlen=1 + _STEPS_AHEAD)
+        """The photos of this step and the next few."""
         self._eval_order = itertools.cycle(range(len(held_out)))
         DataManager.__init__(self)
 
@@ -167,7 +173,7 @@ class SplatDataManager(FullImageDatamanager):
 
     def train_pixels(self, index: int) -> Pixels:
         """At input size, on the device."""
-        return self.cache.get(("photo", index), lambda: self.capture.train[index].read().to(self.device))
+        return self.cache.get(("photo", index), lambda: self._photo_reads.get(index).to(self.device))
 
     def read_every_photo(self) -> None:
         """Fills the cache, and finds a damaged file now and not halfway through training."""
@@ -179,7 +185,10 @@ class SplatDataManager(FullImageDatamanager):
         if self._order is None:
             epochs = itertools.chain.from_iterable(self.sample_train_cameras() for _ in itertools.count())
             self._order = itertools.islice(epochs, step, None)
-        return next(self._order)
+            self.upcoming.extend(itertools.islice(self._order, _STEPS_AHEAD))
+        self.upcoming.append(next(self._order))
+        self._photo_reads.expect(index for index in self.upcoming if ("photo", index) not in self.cache)
+        return self.upcoming[0]
 
     def next_train(self, step: int) -> tuple[View, dict[str, Any]]:  # type: ignore[override]
         """A `View`, as slicing the host's `Cameras` costs as much as a small render."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import shutil
+import functools
+from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import nerfstudio.configs.base_config  # noqa: F401 (the host's `writer` cannot be imported before it)
 import numpy as np
@@ -13,15 +13,15 @@ import torch
 from nerfstudio.utils import writer
 from PIL import Image
 
+from splat_core.cache import Prefetcher, load_all
 from splat_core.capture.pixels import Pixels
-from splat_core.files.atomic import atomic_write
-from splat_core.files.torch_files import read_torch_file
+from splat_core.files.spill import Spill
 from splat_core.images.files import write_png
 from splatsure_ns.photos.flaws import Flaws
 from splatsure_ns.selective.loss import SrTarget
 from splatsure_ns.selective.targets import sr_target, trust
 from splatsure_ns.selective.weight_map import Map, normalized, weight_map
-from splatsure_ns.upsamplers import Upscaler
+from splatsure_ns.upsamplers import SrImage, Upscaler
 
 if TYPE_CHECKING:
     from splatsure_ns.datamanager import SplatsureDataManager
@@ -30,12 +30,18 @@ if TYPE_CHECKING:
 _LOGGED_MAPS = 8
 _RESTORERS_FLOOR = 0.7  # What the built-in upsampler earns on clean photos, where that can be measured.
 _SPILL_PREFIX = "spilled-targets-"
-_DISK_RESERVE = 10e9  # Bytes left for checkpoints.
 
 
 def least_weight(folder: Path) -> float:
     """In a run's weight maps; 0 if they are gone."""
     return min((np.array(Image.open(path)).min().item() / 255 for path in folder.glob("[!.]*.png")), default=0.0)
+
+
+class _Sources(NamedTuple):
+    """What a target is made of, beside its photo."""
+
+    image: SrImage
+    weights: Map
 
 
 class SrSupervision:
@@ -50,27 +56,44 @@ class SrSupervision:
         self._write_weight_maps(floor := self._weight_floor(upscaler))
         if model.recipe.sr_weighting == "selective":
             model.weight_floor = model.weight_floor.new_tensor([floor])
-        for leftover in folder.parent.glob(f"{_SPILL_PREFIX}*"):
-            shutil.rmtree(leftover)
-        self._spill = TemporaryDirectory(prefix=_SPILL_PREFIX, dir=folder.parent, ignore_cleanup_errors=True)
+        self._spill = Spill(folder.parent, _SPILL_PREFIX)
         self._images = upscaler.upscale(self._read_weights)
+        self._reads = Prefetcher(self._reader)
+        self._make_targets()
 
     def target(self, index: int) -> SrTarget:
-        return self._data.cache.get(("sr", index), lambda: self._load_target(index))
+        """Also starts to read those of the next steps that are not in memory."""
+        cache = self._data.cache
+        self._reads.expect(each for each in self._data.upcoming if ("sr", each) not in cache)
+        return cache.get(("sr", index), lambda: self._load_target(index))
+
+    def _make_targets(self) -> None:
+        """Those past the memory budget are spilled raw, which reads far faster than making them again."""
+        cache, indices = self._data.cache, range(len(self._images))
+        for index, sources in enumerate(load_all(self._read_sources, indices, "Making SR targets")):
+            target = cache.get(("sr", index), functools.partial(self._made_of, sources, index))
+            if ("sr", index) not in cache:
+                self._spill.offer(index, [*vars(target.pixels).values(), target.weights])
+
+    def _reader(self, index: int) -> Callable[[], Any]:
+        if index in self._spill:
+            return self._spill.reader(index, pinned=torch.device(self._data.device).type == "cuda")
+        return functools.partial(self._read_sources, index)
 
     def _load_target(self, index: int) -> SrTarget:
-        """One that the memory budget has no room for is spilled raw, which reads far faster than making it again."""
-        path = Path(self._spill.name) / f"{index}.pt"
-        if path.exists():
-            *pixels, weights = read_torch_file(path, "Resume the run to make it again.", mmap=True)
-            return SrTarget(Pixels(*pixels).to(self._data.device), weights.to(self._data.device))
-        photo, weights, recipe = self._data.train_pixels(index), self._read_weights(index), self._model.recipe
+        read = self._reads.get(index)
+        if index not in self._spill:
+            return self._made_of(read, index)
+        parts: list[Any] = [None if part is None else part.to(self._data.device, non_blocking=True) for part in read]
+        return SrTarget(Pixels(*parts[:-1]), parts[-1])
+
+    def _read_sources(self, index: int) -> _Sources:
+        return _Sources(self._images[index], self._read_weights(index))
+
+    def _made_of(self, sources: _Sources, index: int) -> SrTarget:
+        recipe = self._model.recipe
         flaws = self._flaws if recipe.checks_upsampler else None
-        target = sr_target(self._images[index], photo, weights, flaws, recipe.weight_filter)
-        if target.nbytes > self._data.cache.free_bytes and shutil.disk_usage(path.parent).free > _DISK_RESERVE:
-            with atomic_write(path) as file:
-                torch.save([*vars(target.pixels).values(), target.weights], file)
-        return target
+        return sr_target(sources.image, self._data.train_pixels(index), sources.weights, flaws, recipe.weight_filter)
 
     def _weight_floor(self, upscaler: Upscaler) -> float:
         """The user's, or else the trust that the upsampler earns on one photo."""

@@ -18,6 +18,7 @@ class UpscaledFolder:
     @naming_alternatives()
     def __init__(self, folder: Path, photos: Sequence[Photo], scale: int) -> None:
         self._photos, self._paths, self._scale = photos, _match(folder, photos), scale
+        self._readers = [photo.read_aligned for photo in photos]  # Taking a photo may move it to the GPU.
 
     @naming_alternatives()
     def check(self) -> None:
@@ -25,7 +26,7 @@ class UpscaledFolder:
             _check_size(path, photo)
 
     def whole(self, index: int) -> ByteImage:
-        return self._photos[index].read_aligned(self._paths[index], self._scale)
+        return self._readers[index](self._paths[index], self._scale)
 
     def upscale(self, weights: WeightMaps | None = None) -> Sequence[SrImage]:
         def read(index: int) -> SrImage:

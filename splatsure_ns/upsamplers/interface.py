@@ -54,7 +54,7 @@ class Upscaler(Protocol):
         """One photo, with nothing skipped."""
 
     def upscale(self, weights: WeightMaps | None = None) -> Sequence[SrImage]:
-        """Every photo where it has weight, or all over. The results are read from disk on each access."""
+        """Every photo where it has weight, or all over. Each access reads from disk, and makes no CUDA call."""
 
 
 @contextmanager

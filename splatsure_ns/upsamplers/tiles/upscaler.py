@@ -91,10 +91,11 @@ class TiledUpscaler:
             print(f"All upscaled images were already in {self._config.cache_folder()}.")
         self._network = None
         release_memory()
+        skipped = {index: photos[index].pixels.cpu() for index, boxes in enumerate(selection) if not boxes}
 
         def read(index: int) -> SrImage:
             entry, cells = entries[index], entries[index].grid.cells(selection[index])
-            pixels = entry.read(cells) if cells.any() else _bicubic(photos[index], scale)
+            pixels = _bicubic(skipped[index], scale) if index in skipped else entry.read(cells)
             return SrImage(pixels, entry.grid.pixel_mask(cells, scale))
 
         return LazySequence(len(photos), read)
@@ -139,7 +140,7 @@ class TiledUpscaler:
             if not (crops := self._missing_crops(job, held)):
                 return
             self._network = self._network or self._upsampler.load(self._device)
-            canvas = entry.read(held) if held.any() else _bicubic(self._photos[job.index], self._scale)
+            canvas = entry.read(held) if held.any() else _bicubic(self._photos[job.index].pixels, self._scale)
             for place, crop in enumerate(crops):
                 if crop not in ready:
                     ready.clear()  # What is left was for photos that another run has done since.
@@ -176,5 +177,5 @@ class TiledUpscaler:
                 ) from error
 
 
-def _bicubic(photo: Photo, scale: int) -> ByteImage:
-    return resize_bytes(photo.pixels, size_of(photo.pixels, scale))
+def _bicubic(pixels: ByteImage, scale: int) -> ByteImage:
+    return resize_bytes(pixels, size_of(pixels, scale))
