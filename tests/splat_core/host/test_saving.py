@@ -78,13 +78,13 @@ def test_a_reader_keeps_its_checkpoint_until_the_second_save_after_it(tmp_path):
     assert found == [[], [0], [0, 1], [1, 2]] and steps_in(tmp_path / "models") == [3]
 
 
-def test_training_goes_on_during_a_write_that_holds_one_step_s_state(tiny_capture, tmp_path, monkeypatch, clock):
+def test_training_goes_on_during_a_write_that_holds_one_step_s_state(tiny_capture, tmp_path, clock):
     trainer, seen = prepare(configure(tiny_capture, tmp_path / "whole", STEPS, **OPTIONS)), []
-    during_step(trainer, 0, lambda: seen.append(hold_up_writes(monkeypatch)))
     during_step(trainer, 2, lambda: clock.advance(11))
     during_step(trainer, 7, lambda: seen.append(steps_in(trainer.checkpoint_dir)))
-    trainer.train()
-    monkeypatch.undo()
+    with pytest.MonkeyPatch.context() as patch:
+        during_step(trainer, 0, lambda: seen.append(hold_up_writes(patch)))
+        trainer.train()
     written, before_the_last_step = seen
     assert [state["step"] for state in written] == [2, 7] and before_the_last_step == []
     assert steps_in(trainer.checkpoint_dir) == [7] and stored(trainer.config).steps_per_save is None
@@ -109,17 +109,18 @@ def test_an_early_end_waits_for_the_write(tiny_capture, tmp_path, monkeypatch, c
     assert steps_in(trainer.checkpoint_dir) == [kept]
 
 
-def test_a_failed_write_stops_the_run_at_the_next_step(tiny_capture, tmp_path, monkeypatch, clock):
+def test_a_failed_write_stops_the_run_at_the_next_step(tiny_capture, tmp_path, monkeypatch):
     def full_disk(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr("torch.save", full_disk)
-    trainer = prepare(configure(tiny_capture, tmp_path, STEPS, **OPTIONS))
-    during_step(trainer, 1, lambda: clock.advance(11))
-    during_step(trainer, 2, lambda: trainer._saver._writing.exception())
+    config = configure(tiny_capture, tmp_path, STEPS, **OPTIONS)
+    config.steps_per_save = 3
+    trainer = prepare(config)
+    during_step(trainer, 4, lambda: trainer._saver._writing.exception())
     with pytest.raises(SystemExit, match="No space left"):
         trainer.train()
-    assert trainer.steps_done == 3
+    assert trainer.steps_done == 5
 
 
 @pytest.mark.parametrize(("steps_per_save", "expected", "in_config"), [(3, [3, 6, 7], 3), (None, [7], 1000)])
