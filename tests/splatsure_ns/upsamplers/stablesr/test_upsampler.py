@@ -54,11 +54,12 @@ def test_crops_of_several_photos_and_sizes_share_the_denoiser_and_come_out_as_al
     batches, forward = [], SftUnet.forward
     monkeypatch.setattr(SftUnet, "forward", lambda self, x, *rest: batches.append(len(x)) or forward(self, x, *rest))
     photos = [make_photo(0, 16, 16), make_photo(1, 16, 24), make_photo(2, 16, 16)]
+    config = replace(config, steps=3)  # With two, the steps add next to no noise.
     alone = upsample_photos(config, photos, 4)
-    assert batches == [1, 1, 2, 2, 1, 1]
+    assert batches == [1, 1, 1, 2, 2, 2, 1, 1, 1]
     with_room_for_batches(monkeypatch)
     together = upsample_photos(replace(config, cache_dir=tmp_path / "other"), photos, 4)
-    assert batches[6:] == [1, 1, 3, 3]
+    assert batches[9:] == [1, 1, 1, 3, 3, 3]
     assert max(levels_apart(a.pixels, b.pixels) for a, b in zip(alone, together, strict=True)) <= 1
 
 
