@@ -24,6 +24,7 @@ _LOOKING_DOWN = 0.02  # Decides only where the photos' tops cancel, as in a dron
 _ROLL_COST = 3.0  # Per radian, against distances in scene depths.
 _OUTSIDE_SIZE, _OUTSIDE_FOCAL, _OUTSIDE_SLOPE = (800, 600), 700.0, 0.3
 _CORE = 0.8  # The share of a scene's Gaussians that a camera outside it takes in.
+_BESIDE = (0.5, 5.0)  # In the radius of that core.
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,10 @@ def at_a_photo(gaussians: Gaussians, views: Sequence[View], up: Vector) -> Openi
 
 
 def from_outside(gaussians: Gaussians, up: Vector) -> Opening:
-    """For a scene without cameras: a little above its bulk, and far enough to take that in."""
+    """For a scene without cameras. Most tools put the origin among them, so that serves if it lies beside the scene.
+
+    Otherwise the camera is a little above the scene's bulk, and far enough to take that in.
+    """
     means = gaussians.means.double()
     centre = means.median(0).values
     distances = (means - centre).norm(dim=1) + gaussians.scales.amax(1)
@@ -122,5 +126,7 @@ def from_outside(gaussians: Gaussians, up: Vector) -> Opening:
     back = normalize(side + _OUTSIDE_SLOPE * up, dim=0)
     width, height = _OUTSIDE_SIZE
     eye = centre + back * radius * _OUTSIDE_FOCAL / (height / 2)
+    if _BESIDE[0] < torch.linalg.cross(centre, up).norm() / radius < _BESIDE[1]:
+        eye, back = torch.zeros_like(centre), normalize(-centre, dim=0)
     lens = (_OUTSIDE_FOCAL, _OUTSIDE_FOCAL, width / 2, height / 2, width, height)
     return Opening(eye, centre, normalize(up - back * (up @ back), dim=0), up, lens)

@@ -41,7 +41,8 @@ def _export(options: ExportOptions, outputs: Sequence[Path]) -> None:
     for note in source.notes:
         print(note)
     gaussians = _without_blank_harmonics(source.gaussians)
-    gaussians = gaussians[gaussians.quats.norm(dim=1) > 0]
+    if not (has_rotation := gaussians.quats.norm(dim=1) > 0).all():
+        gaussians = gaussians[has_rotation]
     if options.prune:
         gaussians = pruned(gaussians, source.views + source.held_out, source.look.antialiased)
     if not len(gaussians):

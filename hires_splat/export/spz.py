@@ -17,7 +17,8 @@ _DISTANT = 256.0
 _STEPS_PER_SIZE = 8  # Of the grid of positions, across one of the smaller Gaussians.
 _SMALLER = 0.1  # That quantile of their longest axes.
 _COLOR_SCALE = 0.15
-_HARMONIC_STEP = 8  # In 1/128, as the format advises for degree 1. Coarser values compress better.
+_HARMONIC_STEPS = np.array([8] * 3 + [16] * 12, np.float32)[:, None]  # In 1/128: the format's own defaults.
+_GZIP_LEVEL = 4  # The usual 6 takes three or four times as long, to save a few percent at most.
 _CURVE_BITS = 16
 
 
@@ -27,17 +28,19 @@ def encode_spz(gaussians: Gaussians, antialiased: bool) -> bytes:
     step = max(np.quantile(scales.max(1), _SMALLER) / _STEPS_PER_SIZE, 2.0**-_MOST_BITS)
     bits, shrink = max(0, math.ceil(-math.log2(step))), _shrinking(means)
     fixed = np.rint(means * shrink * 2**bits).astype("<i4", order="C")
+    harmonic_steps = _HARMONIC_STEPS[: colors.shape[1] - 1]
     sections = [
         fixed.view(np.uint8).reshape(-1, 3, 4)[..., :3],
         _bytes(255 * opacities),
         _bytes(255 * (_COLOR_SCALE * colors[:, 0] + 0.5)),
         _bytes(16 * (np.log(np.maximum(scales * shrink, 1e-20)) + 10)),
         _smallest_three(quats),
-        _bytes(128 + _HARMONIC_STEP * np.rint(colors[:, 1:] * (128 / _HARMONIC_STEP))),
+        _bytes(128 + harmonic_steps * np.rint(colors[:, 1:] * (128 / harmonic_steps))),
     ]
     order = _along_curve(fixed)
     header = struct.pack("<4sIIBBBx", _MAGIC, _VERSION, len(means), gaussians.sh_degree, bits, antialiased)
-    return gzip.compress(b"".join([header, *(part[order].tobytes() for part in sections)]), 6, mtime=GZIP_STAMP)
+    content = b"".join([header, *(part[order].tobytes() for part in sections)])
+    return gzip.compress(content, _GZIP_LEVEL, mtime=GZIP_STAMP)
 
 
 def _shrinking(means: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 1"]:

@@ -75,7 +75,7 @@ def test_a_tilted_capture_gets_its_own_frame_back_and_an_upright_spz(capture_cop
     assert (heights - in_spz).abs().mean() < 0.03
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-5, 0), (1e5, 0), (1, 5e6)])
+@pytest.mark.parametrize(("scale", "shift"), [(1e-5, 0), (1e5, 0), (1, 5e6)])
 def test_an_spz_is_the_same_in_any_units(tmp_path, scale, shift):
     scene = cloud(degree=2)
     for name, each in {"a": scene, "b": replace(scene, means=scene.means.double() * scale + shift)}.items():

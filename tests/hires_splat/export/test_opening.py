@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from hires_splat.export.opening import at_a_photo, up_of
+from hires_splat.export.opening import at_a_photo, from_outside, up_of
 from splat_core.view import View
 from tests.hires_splat.export.scenes import arc, cloud, looking
 
@@ -31,3 +33,11 @@ def test_a_camera_that_looks_straight_down_has_an_upright_frame():
     rotation = linear / linear.det() ** (1 / 3)
     torch.testing.assert_close(rotation @ rotation.T, torch.eye(3).double())
     torch.testing.assert_close(rotation[1], UP)
+
+
+@pytest.mark.parametrize(("distance", "at_origin"), [(0, False), (2, True), (100, False)])
+def test_a_scene_without_cameras_opens_at_the_origin_only_if_that_is_beside_it(distance, at_origin):
+    scene, centre = cloud(), torch.tensor([distance, 0, 0])
+    opening = from_outside(replace(scene, means=scene.means + centre), UP)
+    assert 1.5 < (opening.eye - centre).norm() < 4 and (opening.target - centre).norm() < 0.2
+    assert (opening.eye == 0).all() == at_origin

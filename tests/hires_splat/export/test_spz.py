@@ -19,7 +19,8 @@ def test_every_value_comes_back_within_half_a_step(seed):
     assert (found.means - scene.means).abs().max() < scene.scales.amax(1).median() / 16
     assert (found.scales / scene.scales).log().abs().max() < 1 / 31
     assert (found.opacities - scene.opacities).abs().max() < 1 / 500
-    assert (found.colors - scene.colors).abs().max() < 1 / 31
+    errors = (found.colors - scene.colors).abs()
+    assert errors[:, :4].max() < 1 / 31 and errors.max() < 1 / 15
     first, second = (Rotation.from_quat(each.quats[:, [1, 2, 3, 0]]) for each in (found, scene))
     assert (first * second.inv()).magnitude().max() < 0.005
 
