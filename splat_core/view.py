@@ -49,5 +49,9 @@ class View:
         intrinsics = torch.stack([x_row * (width / self.width), y_row * (height / self.height), last_row])
         return View(self.world_to_camera, intrinsics, width, height)
 
+    def with_square_pixels(self) -> View:
+        """To the nearest whole width."""
+        return self.resized(round(self.width * (self.intrinsics[1, 1] / self.intrinsics[0, 0]).item()), self.height)
+
     def to(self, device: torch.device | str) -> View:
         return replace(self, world_to_camera=self.world_to_camera.to(device), intrinsics=self.intrinsics.to(device))

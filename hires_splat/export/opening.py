@@ -104,7 +104,7 @@ def at_a_photo(gaussians: Gaussians, views: Sequence[View], up: Vector) -> Openi
     right, down, forward = _axes(views)
     rolls = torch.atan2(right @ up, (-down @ up).clamp_min(0) + (forward @ up).abs()).abs()
     best = int((pose_distances(views, gaussians).mean(1) + _ROLL_COST * rolls).argmin())
-    view, eye = views[best], views[best].position.double()
+    view, eye = views[best].with_square_pixels(), views[best].position.double()
     (fx, _, cx), (_, fy, cy), _ = view.intrinsics.tolist()
     # The subject is in the middle of the picture.
     middle = replace(view, intrinsics=torch.tensor([[2 * fx, 0, cx], [0, 2 * fy, cy], [0, 0, 1]]))

@@ -121,10 +121,10 @@ def _of_format_1(source: Source, run: Path, capture: Path | None) -> Source:
     source = replace(source, up=axis_vector("z"))
     if transform is None:
         return replace(source, notes=(f"{run} has no {_TRANSFORM}, so a PLY file keeps nerfstudio's frame.",))
-    from splat_core.host.ply_frame import _read
+    from splat_core.host.ply_frame import read_run_transform
 
     note = "This run is of format 1: a PLY file is in the coordinates from before ns-process-data, if that was used."
-    return replace(source, way_back=_read(transform).inverse(), notes=(note,))
+    return replace(source, way_back=read_run_transform(transform).inverse(), notes=(note,))
 
 
 def _with_capture(source: Source, scene: Path, folder: Path, transform: Path | None) -> Source:

@@ -38,7 +38,7 @@ def write_capture(folder: Path, model: Model, stills: Sequence[Still], files: St
     positions = np.array([point.xyz for point in points]) @ upright[:3, :3].T
     write_points(folder / _POINTS, (positions, np.array([point.color for point in points])))
 
-    lenses = [_lens(image.camera, still) for image, still in zip(images, stills, strict=True)]
+    lenses = [_lens(model.camera(image.camera_id), still) for image, still in zip(images, stills, strict=True)]
     shared = lenses[0] if all(lens == lenses[0] for lens in lenses) else {}
     frames = [
         {"file_path": f"images/{still.name}", "transform_matrix": pose.tolist()} | ({} if shared else lens)

@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 import pycolmap
 from jaxtyping import Float
+from threadpoolctl import threadpool_limits
 
-from hires_splat.prepare.pairs import Pair, likely_pairs
+from hires_splat.prepare.matching import match_features
+from hires_splat.prepare.pairs import Descriptors, Pair, likely_pairs, weak_pairs
 from hires_splat.prepare.stills import Still
-from hires_splat.progress import progress
+from hires_splat.progress import progress, thread_pool
 
 Item = TypeVar("Item")
 
-FEWEST_MATCHES = 15
+_FEWEST_MATCHES = 15
 _SIFT = {"peak_threshold": 0.001, "max_num_features": 2048}  # A low threshold, as compression flattens contrast.
 _STRICT_RATIO, _LOOSE_RATIO = 0.8, 0.95
 _RANSAC = {"random_seed": 0, "max_num_trials": 500}  # Pairs that need more trials are nearly all false.
@@ -43,17 +46,18 @@ class Database:
             pycolmap.extract_features(self.path, self.images, names, extraction_options=options)
 
     def match(self) -> None:
+        pairs = likely_pairs(self._descriptors)
         with pycolmap.Database.open(self.path) as tables:
-            descriptors = [tables.read_descriptors(place + 1).data for place in range(len(self.stills))]
-        self._match(likely_pairs(descriptors), _STRICT_RATIO)
+            missing = [
+                (first, second) for first, second in pairs if not tables.exists_two_view_geometry(first + 1, second + 1)
+            ]
+        self._match(missing, _STRICT_RATIO, guided=False)
+        # A search along the epipolar lines finds many more matches, at several times the cost.
+        self._match(weak_pairs(self.overlaps()), _STRICT_RATIO, guided=True)
 
     def match_loosely(self, pairs: Sequence[Pair]) -> None:
         """Again, with a test that would link the wrong stills if it were not kept to neighbours."""
-        with pycolmap.Database.open(self.path) as tables, pycolmap.DatabaseTransaction(tables):
-            for first, second in pairs:
-                tables.delete_matches(first + 1, second + 1)
-                tables.delete_two_view_geometry(first + 1, second + 1)
-        self._match(pairs, _LOOSE_RATIO)
+        self._match(pairs, _LOOSE_RATIO, guided=True)
 
     def feature_counts(self) -> list[int]:
         with pycolmap.Database.open(self.path) as tables:
@@ -64,7 +68,7 @@ class Database:
         with pycolmap.Database.open(self.path) as tables:
             ids, counts = tables.read_two_view_geometry_num_inliers()
         pairs = ((first - 1, second - 1) for first, second in map(pycolmap.pair_id_to_image_pair, ids))
-        return {pair: count for pair, count in zip(pairs, counts, strict=True) if count >= FEWEST_MATCHES}
+        return {pair: count for pair, count in zip(pairs, counts, strict=True) if count >= _FEWEST_MATCHES}
 
     def matched_points(self, pair: Pair) -> Float[np.ndarray, "2 matches 2"]:
         """In each still: from its centre, as shares of its diagonal."""
@@ -74,16 +78,35 @@ class Database:
         sizes = np.array([self.stills[place].working_size for place in pair])[:, None]
         return (np.stack(pixels) - sizes / 2) / np.linalg.norm(sizes, axis=2, keepdims=True)
 
-    def _match(self, pairs: Sequence[Pair], ratio: float) -> None:
+    @cached_property
+    def _descriptors(self) -> list[Descriptors]:
+        with pycolmap.Database.open(self.path) as tables:
+            return [np.array(tables.read_descriptors(place + 1).data) for place in range(len(self.stills))]
+
+    def _match(self, pairs: Sequence[Pair], ratio: float, guided: bool) -> None:
+        descriptors = self._descriptors
+        for batch in _batches(pairs, _PAIRS_AT_ONCE, "Matching weak pairs" if guided else "Matching"):
+            with threadpool_limits(1, "blas"), thread_pool() as pool:
+                found = list(
+                    pool.map(lambda pair: match_features(descriptors[pair[0]], descriptors[pair[1]], ratio), batch)
+                )
+            with pycolmap.Database.open(self.path) as tables, pycolmap.DatabaseTransaction(tables):
+                for (first, second), matches in zip(batch, found, strict=True):
+                    tables.delete_two_view_geometry(first + 1, second + 1)
+                    tables.delete_matches(first + 1, second + 1)
+                    tables.write_matches(first + 1, second + 1, matches)
+            self._verify(batch, ratio, guided)
+
+    def _verify(self, pairs: Sequence[Pair], ratio: float, guided: bool) -> None:
+        """COLMAP keeps those of the stored matches that one movement of the camera explains."""
         listed, names = self.path.with_name("pairs.txt"), [still.working_name for still in self.stills]
-        for batch in _batches(pairs, _PAIRS_AT_ONCE, "Matching"):
-            listed.write_text("".join(f"{names[first]} {names[second]}\n" for first, second in batch))
-            pycolmap.match_image_pairs(
-                self.path,
-                pycolmap.FeatureMatchingOptions(guided_matching=True, sift={"max_ratio": ratio}),
-                pycolmap.ImportedPairingOptions(match_list_path=listed),
-                pycolmap.TwoViewGeometryOptions(min_num_inliers=FEWEST_MATCHES, ransac=_RANSAC),
-            )
+        listed.write_text("".join(f"{names[first]} {names[second]}\n" for first, second in pairs))
+        pycolmap.match_image_pairs(
+            self.path,
+            pycolmap.FeatureMatchingOptions(guided_matching=guided, sift={"max_ratio": ratio}),
+            pycolmap.ImportedPairingOptions(match_list_path=listed),
+            pycolmap.TwoViewGeometryOptions(min_num_inliers=_FEWEST_MATCHES, ransac=_RANSAC),
+        )
 
 
 def _batches(items: Sequence[Item], size: int, title: str) -> Iterator[Sequence[Item]]:

@@ -3,6 +3,7 @@
 import math
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import pycolmap
 
@@ -30,8 +31,8 @@ _OPTIONS = {
     "ba_local_max_num_iterations": 10,
     "ba_local_function_tolerance": 1e-3,
 }
-_FIXED_LENS: dict[str, object] = {"ba_refine_focal_length": False, "ba_refine_extra_params": False}
-_EXTENDING: dict[str, object] = {
+_FIXED_LENS: dict[str, Any] = {"ba_refine_focal_length": False, "ba_refine_extra_params": False}
+_EXTENDING: dict[str, Any] = {
     "multiple_models": False,
     "structure_less_registration_fallback": False,  # On loose matches, it poses stills quite wrongly.
     "mapper": {"abs_pose_min_num_inliers": 20},
@@ -44,7 +45,7 @@ _ROBUST = {
 
 def find_model(database: Database) -> Model:
     """The largest that the matches give. It may be empty."""
-    lens_rules: dict[str, object] = {}
+    lens_rules: dict[str, Any] = {}
     model = _grown(database)
     if not _has_plausible_lenses(model):
         # A free lens can soak up a wrong start, and then nothing else fits it.
@@ -78,13 +79,17 @@ def _grown(database: Database, start: Model | None = None, **changes: object) ->
         if start:
             start.write(scratch)
             bar.update(start.num_reg_images())
+
+        def count_one() -> None:
+            bar.update(min(1, bar.total - bar.n))  # A still may be posed again, in another model.
+
         models = pycolmap.incremental_mapping(
             database.path,
             database.images,
             Path(scratch) / "models",
             pycolmap.IncrementalPipelineOptions(_OPTIONS | changes),
             input_path=scratch if start else "",
-            next_image_callback=lambda: bar.update(bar.n < bar.total) and None,
+            next_image_callback=count_one,
         )
     return max(models.values(), key=Model.num_reg_images, default=start or Model())
 
@@ -118,13 +123,13 @@ def _adjust(model: Model) -> None:
 
 def _has_plausible_lenses(model: Model) -> bool:
     """For most stills. One odd photo with a lens of its own is simply left out."""
-    plausible = [is_plausible(model.image(number).camera) for number in model.reg_image_ids()]
+    plausible = [is_plausible(model.camera(model.image(number).camera_id)) for number in model.reg_image_ids()]
     return 2 * sum(plausible) >= len(plausible)
 
 
 def _without_doubtful(model: Model) -> Model:
     for number in model.reg_image_ids():
         image = model.image(number)
-        if image.num_points3D < _FEWEST_POINTS or not is_plausible(image.camera):
+        if image.num_points3D < _FEWEST_POINTS or not is_plausible(model.camera(image.camera_id)):
             model.deregister_frame(image.frame_id)
     return model

@@ -1,7 +1,8 @@
 """Which stills to compare: a fixed number for each, by their order and by their looks."""
 
 import itertools
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ Descriptors = UInt8[np.ndarray, "features 128"]
 
 _STEPS = (1, 2, 3, 4, 6, 9, 14, 22)  # The far ones give a slow video some baseline.
 _LOOKALIKES = 16
+_PLENTY_MATCHES, _PLENTY_PAIRS = 100, 12
 _WORDS, _TRAINING_FEATURES, _TRAINING_ROUNDS = 64, 20_000, 10
 
 
@@ -24,6 +26,17 @@ def likely_pairs(descriptors: Sequence[Descriptors]) -> list[Pair]:
         others = (other for other in np.argsort(-likeness).tolist() if abs(other - place) not in (0, *_STEPS))
         pairs |= {(min(place, other), max(place, other)) for other in itertools.islice(others, _LOOKALIKES)}
     return sorted(pairs)
+
+
+def weak_pairs(overlaps: Mapping[Pair, int]) -> list[Pair]:
+    """Those that have few matches, and yet are among the best that one of their stills has."""
+    better: Counter[int] = Counter()
+    weak = []
+    for pair in sorted(overlaps, key=lambda pair: -overlaps[pair]):
+        if overlaps[pair] < _PLENTY_MATCHES and min(better[place] for place in pair) < _PLENTY_PAIRS:
+            weak.append(pair)
+        better.update(pair)
+    return sorted(weak)
 
 
 def _looks(descriptors: Sequence[Descriptors]) -> Float[np.ndarray, "stills length"]:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from hires_splat.prepare.stills import Still, StillFiles
 from hires_splat.progress import progress, thread_pool
 from splat_core.capture.image_files import IMAGE_SUFFIXES, image_size, opened_image, read_image
 from splat_core.errors import UserError
+from splat_core.images.resampling import Size
 
 _SUFFIXES = {*IMAGE_SUFFIXES, ".heif", ".hif", ".jfif"} - {".exr"}
 _COPIED = {"JPEG": ".jpg", "MPO": ".jpg", "PNG": ".png"}
@@ -21,6 +23,8 @@ _LENS_TAGS = [ExifTags.Base[name] for name in ("Make", "Model", "FocalLength", "
 _FILM_DIAGONAL = math.hypot(36, 24)  # In mm.
 _LEAST_SIDE = 32
 _LONGEST_STEM = 40
+
+pillow_heif.register_heif_opener()
 
 
 def find_photos(folder: Path) -> list[Path]:
@@ -36,17 +40,24 @@ def find_photos(folder: Path) -> list[Path]:
     ]
     if len(found) < FEWEST_STILLS:
         raise UserError(
-            f"{searched} holds {len(found) or 'no'} photo{'s' * (len(found) != 1)} (JPEG, PNG, HEIC, TIFF, WebP, AVIF or "
-            f"BMP). Give a folder with at least {FEWEST_STILLS}, or a video file itself."
+            f"{searched} holds {len(found) or 'no'} photo{'s' * (len(found) != 1)} (JPEG, PNG, HEIC, TIFF, WebP, AVIF "
+            f"or BMP). Give a folder with at least {FEWEST_STILLS}, or a video file itself."
         )
     if len(found) > MOST_STILLS:
         raise UserError(f"{folder} holds {len(found)} photos, over the limit of {MOST_STILLS}. Give fewer.")
     return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.as_posix()))
 
 
+def usual_size(paths: Sequence[Path]) -> Size:
+    """That of the first one that can be read."""
+    for path in paths:
+        with suppress(UserError):
+            return image_size(path, None, "upright")
+    return _LEAST_SIDE, _LEAST_SIDE
+
+
 def import_photos(folder: Path, paths: Sequence[Path], files: StillFiles) -> tuple[list[Still], dict[str, str]]:
     """Also why each of the other files cannot be used."""
-    pillow_heif.register_heif_opener()
     stills, faults = [], {}
     with thread_pool() as pool:
         jobs = [pool.submit(_import_photo, folder, path, number, files) for number, path in enumerate(paths)]

@@ -17,7 +17,7 @@ _SAFE_MOVE = 0.1  # Up to here, several neighbours on each side still overlap.
 _JUMP = 0.25  # What a move counts for when it is too large to follow.
 _TRACKED_SIDE, _JUDGED_SIDE = 240, 960
 _CORNERS, _FEWEST_CORNERS = 100, 5
-_USUAL_COUNT, _MOST_COUNT, _MOST_PER_SECOND = 150, 300, 2
+USUAL_COUNT, _MOST_COUNT, _MOST_PER_SECOND = 150, 300, 2
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def sharpness(grey: Grey) -> float:
 
 def suited_count(travel: float, seconds: float) -> int:
     """More than is usual only where fewer would lose their overlap."""
-    return round(min(max(travel / _SAFE_MOVE, _USUAL_COUNT), most_frames(seconds)))
+    return round(min(max(travel / _SAFE_MOVE, USUAL_COUNT), most_frames(seconds)))
 
 
 def most_frames(seconds: float) -> int:

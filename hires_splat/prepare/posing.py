@@ -31,7 +31,8 @@ class Posed:
 def pose(stills: Sequence[Still], files: StillFiles, enough: float) -> Posed:
     """If under the share `enough` is posed, some may be rolled, and features that turn with them get a try."""
     first = _attempt(stills, files, files.folder / "upright", upright=True)
-    if first.only_turns or first.model.num_reg_images() >= enough * len(stills):
+    unexplained = sum(reason != PLAIN for reason in first.left_out.values())
+    if unexplained <= (1 - enough) * len(stills):
         return first
     print(f"Posed {first.model.num_reg_images()} of {len(stills)} so far. Trying again, in case some are rolled.")
     second = _attempt(stills, files, files.folder / "rolled", upright=False)

@@ -9,7 +9,8 @@ import pycolmap
 from hires_splat.prepare.capture import TRANSFORMS, write_capture
 from hires_splat.prepare.frames import extract_frames
 from hires_splat.prepare.options import FootageOptions, PrepareOptions
-from hires_splat.prepare.photos import find_photos, import_photos
+from hires_splat.prepare.photos import find_photos, import_photos, usual_size
+from hires_splat.prepare.picking import USUAL_COUNT
 from hires_splat.prepare.posing import pose
 from hires_splat.prepare.report import full_list, require_enough, summary
 from hires_splat.prepare.stills import Still, StillFiles
@@ -19,9 +20,10 @@ from hires_splat.workspace import Workspace, claimed
 from splat_core.errors import UserError
 from splat_core.files.atomic import atomic_write
 from splat_core.files.digests import digest, file_sha256
+from splat_core.images.resampling import Size
 
 _LEFT_OUT = "left_out.txt"
-_ENOUGH_OF_A_VIDEO = 0.8  # It rolls only gradually, so a second attempt seldom gains.
+_ENOUGH = {"photos": 0.95, "frames": 0.8}  # A video rolls only gradually, so a second attempt seldom gains.
 
 
 class Footage:
@@ -37,6 +39,13 @@ class Footage:
         """Of the content and the choice from it, wherever the files lie."""
         options = self.options
         return digest(options.start, options.end, options.frames, *map(file_sha256, self.photos or [self.path]))
+
+    def extent(self) -> tuple[int, Size, int]:
+        """About how many stills there will be and of what size, and how many frames must be decoded for them."""
+        if self.video:
+            frames = self.video.frame_count
+            return min(frames or USUAL_COUNT, self.options.frames or USUAL_COUNT), self.video.size, frames
+        return len(self.photos), usual_size(self.photos), 0
 
     def stills(self, files: StillFiles) -> tuple[list[Still], dict[str, str]]:
         """And the photos that cannot be read, with the cause."""
@@ -54,24 +63,23 @@ def prepare_capture(footage: Footage, output: Path) -> None:
     with claimed(output, "prepare", footage.path) as workspace:
         identity = footage.identity()
         is_same = workspace.notes.get("input") == identity
-        if (output / TRANSFORMS).exists() and is_same:
+        is_under_way = is_same and workspace.scratch.exists()
+        if is_same and (output / TRANSFORMS).exists():
             print(f"{output} is prepared already.")
-        elif (output / TRANSFORMS).exists() or (
-            (output / "images").exists() and not (is_same and workspace.scratch.exists())
-        ):
+        elif not is_under_way and ((output / TRANSFORMS).exists() or (output / "images").exists()):
             raise UserError(
                 f"{output} holds a capture of another input, or of another --start, --end or --frames, or part of one. "
                 "Name a new --output."
             )
         else:
-            if not (is_same and workspace.scratch.exists()):
+            if not is_under_way:
                 workspace.start_over(input=identity)
             _fill(output, footage, workspace)
         workspace.clear_scratch()
 
 
 def _fill(output: Path, footage: Footage, workspace: Workspace) -> None:
-    pycolmap.logging.minloglevel = pycolmap.logging.FATAL
+    pycolmap.logging.minloglevel = int(pycolmap.logging.FATAL)
     files, noun = StillFiles(workspace.scratch), "frames" if footage.video else "photos"
     if "stills" not in workspace.notes:
         stills, unreadable = footage.stills(files)
@@ -79,7 +87,7 @@ def _fill(output: Path, footage: Footage, workspace: Workspace) -> None:
     stills, unreadable = [Still(**each) for each in workspace.notes["stills"]], workspace.notes["unreadable"]
     for fault in unreadable.values():
         print(f"Left out: {printable(fault)}")
-    posed = pose(stills, files, _ENOUGH_OF_A_VIDEO if footage.video else 1.0)
+    posed = pose(stills, files, _ENOUGH[noun])
     require_enough(footage.path, stills, posed, footage.options.least_posed, noun)
     print(summary(stills, posed, noun))
     if listed := full_list(posed, unreadable):

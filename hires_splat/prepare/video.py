@@ -21,7 +21,11 @@ Filters = list[tuple[str, str]]
 
 _DETECT_FIELDS: Filters = [("idet", "")]
 _JOIN_FIELDS: Filters = [*_DETECT_FIELDS, ("bwdif", "mode=send_frame")]
-_HDR_TO_SDR: Filters = [("scale", "out_transfer=bt709:out_primaries=bt709:intent=perceptual"), ("format", "rgb24")]
+# White stays white and highlights clip, as in an ordinary camera. Making room for them would dim everything.
+_HDR_TO_SDR: Filters = [
+    ("scale", "out_transfer=bt709:out_primaries=bt709:intent=relative_colorimetric"),
+    ("format", "rgb24"),
+]
 _EXACT_COLORS = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 _HDR_TRANSFERS = (16, 18)  # PQ and HLG, as H.273 numbers them.
 _MOST_INTERLACED_LINES = 1088
@@ -60,6 +64,8 @@ class Video:
         with self._opened() as (container, stream):
             self._rate = float(stream.average_rate or stream.guessed_rate or 25)
             self._stated_seconds = (container.duration or 0) / av.time_base
+            if container.format.name == "avi":  # Its duration is worked out from what is left of the file.
+                self._stated_seconds = max(self._stated_seconds, stream.frames / self._rate)
             stored_aspect = float(stream.sample_aspect_ratio or 1)
         first = next(self.frames(), None)
         if first is None:
@@ -139,8 +145,8 @@ class Video:
     def _decoded(self, container: InputContainer, stream: VideoStream) -> Iterator[av.VideoFrame]:
         reached = 0.0
         for packet in container.demux():  # Of every stream, since sound may outlast the picture.
-            if packet.pts is not None:
-                reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+                reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
             if packet.stream is stream:
                 try:
                     yield from stream.decode(packet)

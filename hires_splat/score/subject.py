@@ -1,20 +1,16 @@
 """Opening a PLY file or a run, with the photos that it is scored on."""
 
-import contextlib
-import io
 import sys
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import torch
-import yaml
 
+from hires_splat.runs import load_run
 from hires_splat.score.options import ScoreOptions
 from splat_core.capture.frame import Frame
 from splat_core.errors import UserError
 from splat_core.host.capture import default_parser, load_capture
-from splat_core.host.checkpoints import all_checkpoints, read_checkpoint
 from splat_core.host.datamanager import SplatDataManagerConfig
 from splat_core.host.model import VIEWER_BACKGROUND
 from splat_core.host.ply_frame import into_training_frame
@@ -24,7 +20,6 @@ from splat_core.render import RenderOptions
 from splat_core.scoring.shown import ShownScene
 
 _BACKGROUNDS = {"black": (0.0, 0.0, 0.0), "white": (1.0, 1.0, 1.0), "grey": VIEWER_BACKGROUND}
-_OUR_MARK = b":splat_core.host."  # Both methods' configs name classes there.
 
 
 @dataclass(frozen=True)
@@ -78,7 +73,7 @@ def _open_ply(options: ScoreOptions, device: torch.device) -> Subject:
 
 def _open_run(options: ScoreOptions, device: torch.device) -> Subject:
     """With the run's own split and cameras, so that no photo that it trained on is scored."""
-    pipeline = _load_run(options.scene, options.capture, device)
+    pipeline = load_run(options.scene, options.capture, device)
     manager, model = pipeline.datamanager, pipeline.model
     manager.check_photos()
     if seen := {frame.name for frame in manager.capture.held_out} & set(manager.capture.record.split["train"]):
@@ -91,22 +86,3 @@ def _open_run(options: ScoreOptions, device: torch.device) -> Subject:
     capture = load_capture(parser, exif=manager.config.exif, record=record)
     _check_held_out(capture.held_out, options)
     return Subject(model.shown(model.stored_scene().map(torch.Tensor.detach)), capture.held_out, capture.notes)
-
-
-def _load_run(scene: Path, capture: Path, device: torch.device) -> Any:
-    path = scene / "config.yml" if scene.is_dir() else scene
-    if not path.is_file() or _OUR_MARK not in path.read_bytes():
-        raise UserError(
-            f"{scene} is not a run of splatsure or rosplat, whose folder is outputs/NAME/METHOD/DATE. For another "
-            "method, give the PLY file that `ns-export gaussian-splat` writes."
-        )
-    try:
-        config = yaml.load(path.read_bytes(), yaml.Loader)
-        config.relocate(path.resolve().parent, capture.resolve())
-    except (yaml.YAMLError, AttributeError) as error:
-        raise UserError(f"{path} is damaged: {error}") from error
-    with contextlib.redirect_stdout(io.StringIO()):  # It would tell of the size that the run was trained at.
-        pipeline = config.pipeline.setup(device=device, test_mode="test").eval()
-    state = read_checkpoint(all_checkpoints(config.get_checkpoint_dir())[-1])
-    pipeline.load_pipeline(state["pipeline"], state["step"])
-    return pipeline

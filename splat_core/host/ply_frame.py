@@ -49,7 +49,7 @@ def into_training_frame(
     """From the frame of this name or this dataparser_transforms.json, or else from the one that fits best."""
     from_original = _similarity(capture.parsed.dataparser_transform, capture.parsed.dataparser_scale)
     if transform:
-        candidates = [(f"the coordinates of {transform}", from_original @ _read(transform).inverse())]
+        candidates = [(f"the coordinates of {transform}", from_original @ read_run_transform(transform).inverse())]
     else:
         known = _known_frames(capture, parser, from_original, exif)
         candidates = [(_WORDS[name], similarity) for name, similarity in known if frame in (None, name)]
@@ -80,7 +80,7 @@ def _similarity(transform: Float[Tensor, "3 4"], scale: float) -> Similarity:
     return torch.cat([scale * transform.double(), torch.eye(4, dtype=torch.double)[3:]])
 
 
-def _read(path: Path) -> Similarity:
+def read_run_transform(path: Path) -> Similarity:
     content = read_json_object(path)
     try:
         transform = torch.tensor(content["transform"], dtype=torch.double)[:3].view(3, 4)

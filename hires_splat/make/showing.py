@@ -1,0 +1,73 @@
+"""A trained run as a fly-through video, and beside one of its photos."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image, ImageDraw, ImageFont
+
+from hires_splat.export.opening import pose_distances
+from hires_splat.make.flight import flight
+from hires_splat.make.movies import write_movie
+from hires_splat.progress import progress
+from splat_core.files.atomic import atomic_write
+from splat_core.images.resampling import Size, to_bytes
+from splat_core.view import View
+from splatsure_ns.model import SplatsureModel
+
+_SIDES = (640, 1920)  # Of a video, and of each half of the picture.
+_ZOOM, _HEADER, _GAP = 2, 30, 4
+
+
+class Showing:
+    @torch.no_grad()
+    def __init__(self, pipeline: Any) -> None:
+        model, self._data = pipeline.model, pipeline.datamanager
+        self._scene = model.shown(model.stored_scene().map(torch.Tensor.detach))
+        self._views = self._data.train_views
+        if isinstance(model, SplatsureModel):
+            self._views = [model.posed(view, index) for index, view in enumerate(self._views)]
+        on_cpu = [view.to("cpu") for view in self._views], self._scene.gaussians.map(torch.Tensor.cpu)
+        self._distances = pose_distances(*on_cpu).numpy()
+        self._central = int(self._distances.mean(1).argmin())
+
+    def write_fly_through(self, path: Path) -> None:
+        central = self._views[self._central]
+        views = flight(self._views, self._distances, central.resized(*self._shown_size(central, _SIDES[1])))
+        write_movie(path, (self._draw(view).numpy() for view in progress(views, "Filming", len(views))))
+
+    def write_before_and_after(self, path: Path) -> None:
+        view = self._views[self._central]
+        size = self._shown_size(view, _ZOOM * _SIDES[1])
+        photo = to_bytes(self._data.train_pixels(self._central).over(self._scene.background)).cpu()
+        before = Image.fromarray(photo.numpy()).resize(size, Image.Resampling.BICUBIC)
+        after = Image.fromarray(self._draw(view.resized(*size)).numpy())
+        write_side_by_side(path, {"Input, enlarged": before, "The scene, from there": after})
+
+    def _shown_size(self, view: View, most: int) -> Size:
+        """With square pixels and even sides."""
+        width, height = view.with_square_pixels().width, view.height
+        side = min(max(max(width, height) * self._data.output_scale, _SIDES[0]), most)
+        zoom = side / max(width, height)
+        return 2 * max(1, round(zoom * width / 2)), 2 * max(1, round(zoom * height / 2))
+
+    def _draw(self, view: View) -> torch.Tensor:
+        return to_bytes(self._scene.draw(view).rgb).cpu().contiguous()
+
+
+def write_side_by_side(path: Path, pictures: Mapping[str, Image.Image]) -> None:
+    """Pictures of one size under their labels, above their centres enlarged."""
+    full = next(iter(pictures.values())).size
+    shrink = max(1.0, max(full) / _SIDES[1])
+    width, height = size = round(full[0] / shrink), round(full[1] / shrink)
+    left, top, right, bottom = (side * (0.5 + sign / (2 * _ZOOM)) for sign in (-1, 1) for side in full)
+    sheet = Image.new("RGB", (len(pictures) * (width + _GAP) - _GAP, _HEADER + 2 * height + _GAP), "white")
+    for column, (label, picture) in enumerate(pictures.items()):
+        x = column * (width + _GAP)
+        ImageDraw.Draw(sheet).text((x + _GAP, 6), label, "black", ImageFont.load_default(16))
+        sheet.paste(picture.resize(size, Image.Resampling.BICUBIC), (x, _HEADER))
+        centre = picture.resize(size, Image.Resampling.BICUBIC, (left, top, right, bottom))
+        sheet.paste(centre, (x, _HEADER + height + _GAP))
+    with atomic_write(path) as file:
+        sheet.save(file, "JPEG", quality=90, subsampling=0)

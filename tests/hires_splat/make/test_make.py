@@ -1,0 +1,96 @@
+import time
+from dataclasses import replace
+
+import av
+import numpy as np
+import pytest
+from nerfstudio.utils.eval_utils import eval_setup
+from PIL import Image
+
+from hires_splat.export.source import open_source
+from hires_splat.make.options import MakeOptions
+from hires_splat.make.run import make
+from splat_core.errors import UserError
+from splat_core.host.checkpoints import all_checkpoints, read_checkpoint
+from splat_core.ply import read_ply
+from tests.commands.shell import start
+from tests.hires_splat.footage import COMPRESSED, contents, psnr, walk, write_clip
+
+RESULTS = ("scene.ply", "scene.spz", "scene.html", "fly-through.mp4", "before-after.jpg")
+FRAMES, STEPS = 6, 60
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_films():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("hires_splat.make.flight._SECONDS", (0.2, 0.2))
+        patch.setattr("hires_splat.make.showing._SIDES", (128, 256))
+        yield
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory, short_films):
+    """From a clip with wide pixels. The real command is killed once it has posed that, and this process goes on."""
+    folder = tmp_path_factory.mktemp("made")
+    clip = write_clip(folder / "<b>& clip.mp4", walk()[:FRAMES], "-vf", "scale=72:72,setsar=4/3", *COMPRESSED)
+    options = MakeOptions(clip, folder / "my scene", steps=STEPS, upsampler="builtin")
+    process = start("hires-splat", "make", clip, "--output", options.output, "--steps", STEPS, "--upsampler", "builtin")
+    while process.poll() is None and not (options.output / "runs/splatsure/config.yml").exists():
+        time.sleep(0.05)
+    process.kill()
+    said = process.communicate()[0]
+    assert "[2/4] Train splatsure: " in said and f"Posed {FRAMES} of {FRAMES}" in said and "Warning" not in said
+    make(options)
+    return options
+
+
+def test_the_run_has_every_frame_and_opens_with_nerfstudio(made):
+    _, pipeline, _, step = eval_setup(made.output / "runs/splatsure/config.yml")
+    assert (len(pipeline.datamanager.capture.train), pipeline.datamanager.output_scale) == (FRAMES, 4)
+    assert step == STEPS - 1
+
+
+def test_the_pictures_show_the_room_in_its_true_shape(made):
+    def likeness(picture):
+        return max(psnr(picture.resize((32, 24)), Image.fromarray(each).resize((32, 24))) for each in walk()[:FRAMES])
+
+    sheet = Image.open(made.output / "before-after.jpg")
+    assert sheet.size == (2 * 256 + 4, 30 + 2 * 192 + 4)
+    assert likeness(sheet.crop((0, 30, 256, 222))) > 27 and likeness(sheet.crop((260, 30, 516, 222))) > 22
+    with av.open(made.output / "fly-through.mp4") as film:
+        frames = [frame.to_image() for frame in film.decode()]
+    assert len(frames) == 6 and frames[0].size == (256, 192) and likeness(frames[3]) > 15
+    fx, fy, _, _, width, height = open_source(made.output / "scene.ply", None).opening.lens
+    assert fx == pytest.approx(fy, rel=0.01) and width / height == pytest.approx(4 / 3, rel=0.01)
+    assert "&lt;b&gt;&amp; clip" in (made.output / "scene.html").read_text()
+
+
+def test_run_again_it_replaces_only_what_is_missing_or_outdated(made, capsys):
+    def stamps():
+        return {name: (made.output / name).stat().st_mtime_ns for name in RESULTS}
+
+    (made.output / "scene.html").write_text("The user's own.")
+    before = stamps()
+    (made.output / "scene.spz").unlink()
+    make(made)
+    assert [name for name, stamp in stamps().items() if stamp != before[name]] == ["scene.spz"]
+    assert "scene.html has been changed" in capsys.readouterr().out
+
+    before = stamps()
+    make(replace(made, fast=True, steps=None, upsampler="auto"))
+    assert [name for name, stamp in stamps().items() if stamp == before[name]] == ["scene.html"]
+    assert (made.output / "scene.html").read_text() == "The user's own."
+    assert read_checkpoint(all_checkpoints(made.output / "runs/rosplat/nerfstudio_models")[-1])["steps_done"] == 0
+    with pytest.raises(UserError, match="was begun with --upsampler builtin"):
+        make(replace(made, upsampler="stablesr"))
+
+
+def test_a_posed_capture_is_used_where_it_lies(capture_copy, tmp_path):
+    before = contents(capture_copy)
+    make(MakeOptions(capture_copy, tmp_path / "out", fast=True))
+    assert contents(capture_copy) == before
+    assert {path.name for path in (tmp_path / "out").glob("[!.]*")} == {*RESULTS, "runs"}
+    # In the capture's metres, the table is 0.75 high.
+    assert np.quantile(read_ply(tmp_path / "out/scene.ply").means[:, 2], 0.5) == pytest.approx(0.7, abs=0.3)
+    with pytest.raises(UserError, match="lies within the input"):
+        make(MakeOptions(capture_copy / "transforms.json", capture_copy / "out", fast=True))
