@@ -20,7 +20,7 @@ def sample_frames(count: int, width: int, height: int, supersampling: int = 2) -
 
 
 def write_sample_clip(
-    path: Path, /, frames: int = 60, width: int = 128, height: int = 96, crf: int = 20, supersampling: int = 4
+    path: Path, /, frames: int = 36, width: int = 128, height: int = 96, crf: int = 20, supersampling: int = 4
 ) -> None:
     write_movie(path, sample_frames(frames, width, height, supersampling), crf)
 

@@ -37,10 +37,9 @@ _EXTENDING: dict[str, Any] = {
     "structure_less_registration_fallback": False,  # On loose matches, it poses stills quite wrongly.
     "mapper": {"abs_pose_min_num_inliers": 20},
 }
-_ROBUST = {
-    "print_summary": False,
-    "ceres": {"loss_function_type": "CAUCHY", "solver_options": {"max_num_iterations": 40, "function_tolerance": 1e-6}},
-}
+_ROBUST = {"print_summary": False, "ceres": {"loss_function_type": "CAUCHY"}}
+# A model with many observations is well held, and settles in few rounds.
+_ROUNDS, _OBSERVATIONS_IN_ALL_ROUNDS = (8, 40), 1_500_000
 
 
 def find_model(database: Database) -> Model:
@@ -103,9 +102,10 @@ def _loose_ends(model: Model, count: int) -> list[Pair]:
 
 def _polished(model: Model, database: Database) -> Model:
     """The mapper lets false matches pull as hard as true ones, and keeps the tracks that it made from rough poses."""
+    print("Refining the poses.", flush=True)
     _adjust(model)
     with tempfile.TemporaryDirectory(dir=database.path.parent) as scratch:
-        options = pycolmap.IncrementalPipelineOptions(_OPTIONS)
+        options = pycolmap.IncrementalPipelineOptions(_OPTIONS | {"ba_global_max_refinements": 1})
         model = pycolmap.triangulate_points(model, database.path, database.images, scratch, options=options)
     _adjust(model)
     return model
@@ -115,6 +115,8 @@ def _adjust(model: Model) -> None:
     if not model.num_points3D():
         return
     options, parts = pycolmap.BundleAdjustmentOptions(_ROBUST), pycolmap.BundleAdjustmentConfig()
+    solver, rounds = options.ceres.solver_options, _OBSERVATIONS_IN_ALL_ROUNDS // model.compute_num_observations()
+    solver.max_num_iterations, solver.function_tolerance = min(max(rounds, _ROUNDS[0]), _ROUNDS[1]), 1e-6
     for number in model.reg_image_ids():
         parts.add_image(number)
     parts.fix_gauge(pycolmap.BundleAdjustmentGauge.TWO_CAMS_FROM_WORLD)

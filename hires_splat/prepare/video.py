@@ -136,8 +136,10 @@ class Video:
         moving = [
             each for each in container.streams.video if av.stream.Disposition.attached_pic not in each.disposition
         ]
-        if not moving:
+        if not moving or container.format.name == "tty":  # FFmpeg would play a text file as a film.
             raise UserError(f"{self.path} holds no video. Give a video file, or a folder of photos.")
+        if not all(each.codec_context for each in moving):
+            raise UserError(f"{self.path} is in a codec that FFmpeg cannot decode. Save it again as H.264.")
         stream = max(moving, key=lambda each: each.width * each.height)
         stream.thread_type = "AUTO"
         return stream

@@ -142,8 +142,9 @@ class SplatDataManager(FullImageDatamanager):
     def _announce(self) -> None:
         capture, first = self.capture, self.capture.train[0]
         is_resized = capture.record.factor != 1 and first.path == first.original
+        held_out = {frame.name for frame in capture.held_out} - {frame.name for frame in capture.train}
         print(
-            f"{len(capture.train)} training and {len(capture.held_out)} held-out photos at "
+            f"{len(capture.train)} training and {len(held_out)} held-out photos at "
             f"{first.size[0]}x{first.size[1]} from {first.path.parent}{', resized in memory' * is_resized}"
             f"{', split as the saved run has them' * (self.config.tied_to is not None)}.",
             *capture.notes,

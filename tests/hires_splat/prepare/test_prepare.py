@@ -166,6 +166,8 @@ FAULTS = {
     "cannot be read as a video": lambda path: path.touch(),
     "is a single picture": lambda path: Image.fromarray(walk()[0]).save(path, "PNG"),
     "only blank frames": lambda path: write_clip(path, 0 * walk()),
+    "in a codec": lambda path: path.write_bytes(write_clip(path, walk()).read_bytes().replace(b"avc", b"xyz")),
+    "Posed 0 of 4": lambda path: write_clip(path, np.random.default_rng(0).integers(0, 256, (4, 32, 32, 3), np.uint8)),
     "does not exist": lambda path: None,
 }
 

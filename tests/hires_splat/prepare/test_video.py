@@ -103,6 +103,12 @@ def test_a_cut_file_is_refused_and_the_advice_works(tmp_path, name, options):
     assert len(frames) >= 5 and psnr(frames[-1], walk()[len(frames) - 1]) > 24
 
 
+def test_a_text_file_is_no_video(tmp_path):
+    (tmp_path / "notes.txt").write_text("A line.\n" * 500)
+    with pytest.raises(UserError, match="notes.txt holds no video"):
+        Video(tmp_path / "notes.txt")
+
+
 def test_a_list_of_files_is_not_followed(tmp_path):
     write_clip(tmp_path / "private.mp4", walk())
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile private.mp4\n")
