@@ -19,8 +19,8 @@ def load_run(scene: Path, capture: Path, device: torch.device) -> Any:
     path = scene / "config.yml" if scene.is_dir() else scene
     if not path.is_file() or _OUR_MARK not in path.read_bytes():
         raise UserError(
-            f"{scene} is not a run of splatsure or rosplat, whose folder is outputs/NAME/METHOD/DATE. For another "
-            "method, give the PLY file that `ns-export gaussian-splat` writes."
+            f"{scene} is not a run of splatsure or rosplat, whose folder is outputs/NAME/METHOD/DATE or "
+            "FOLDER/runs/METHOD. For another method, give the PLY file that `ns-export gaussian-splat` writes."
         )
     try:
         config = yaml.load(path.read_bytes(), yaml.Loader)

@@ -3,6 +3,12 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+_IN_OUR_COMMANDS = {
+    " --pipeline.datamanager.exif ": " --exif ",
+    "--pipeline.upsampler.name": "--upsampler",
+    "a new run without --load-dir": "a new run",
+}
+
 
 class UserError(Exception):
     """Bad input or options. The message names the file or option, the cause and the way out."""
@@ -23,7 +29,10 @@ def with_short_option_names() -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        raise UserError(str(error).replace(" --pipeline.datamanager.exif ", " --exif ")) from error
+        message = str(error)
+        for words, ours in _IN_OUR_COMMANDS.items():
+            message = message.replace(words, ours)
+        raise UserError(message) from error
 
 
 def require_options(prefix: str, rules: Iterable[tuple[str, bool, str]]) -> None:

@@ -7,9 +7,9 @@ from dataclasses import replace
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from tqdm import tqdm
 
 from hires_splat.export.opening import pose_distances
+from hires_splat.progress import progress
 from splat_core.gaussians import Gaussians
 from splat_core.render import RenderOptions, render
 from splat_core.render.records import MIN_ALPHA
@@ -36,8 +36,8 @@ def pruned(gaussians: Gaussians, views: Sequence[View], antialiased: bool) -> Ga
     _, middle, longest = gaussians.scales.sort(1).values.unbind(1)
     masses = 2 * math.pi * middle * longest * gaussians.opacities
     is_seen, is_needed = torch.zeros(2, len(gaussians), dtype=torch.bool)
-    nearest = torch.full_like(longest, torch.inf)
-    for view in tqdm(_distinct(views, gaussians), "Pruning", unit="photo", leave=False, disable=None):
+    nearest, distinct = torch.full_like(longest, torch.inf), _distinct(views, gaussians)
+    for view in progress(distinct, "Pruning", len(distinct)):
         with_margin, within = _pixels_painted(gaussians, view, antialiased)
         distances = (gaussians.means - view.position).norm(dim=1)
         in_full = masses * (view.intrinsics[0, 0] / distances) ** 2  # If it faced the camera, with nothing in front.

@@ -24,6 +24,7 @@ from splat_core.render.records import MAX_SH_DEGREE
 
 def export(options: ExportOptions) -> None:
     _export(options, [options.output])
+    print(f"Wrote {options.output} ({options.output.stat().st_size / 1e6:.2f} MB).")
 
 
 def export_scene(scene: Path, outputs: Sequence[Path], title: str | None = None) -> None:
@@ -91,7 +92,6 @@ def _write(source: Source, opening: Opening, outputs: Sequence[Path], title: str
                     file.write(spz() if suffix == ".spz" else page())
         except OSError as error:
             raise UserError(f"{path} could not be written: {error}") from error
-        print(f"Wrote {path} ({path.stat().st_size / 1e6:.2f} MB).")
 
 
 def _write_ply(path: Path, source: Source, opening: Opening) -> None:
@@ -100,4 +100,4 @@ def _write_ply(path: Path, source: Source, opening: Opening) -> None:
     colors = pad(gaussians.colors, (0, 0, 0, (MAX_SH_DEGREE + 1) ** 2 - gaussians.colors.shape[1]))
     write_ply(path, replace(gaussians, colors=colors), [ply_comment(source.look, opening.moved(source.way_back))])
     if b"property double" in head_of(path):
-        print(f"{path} has its centres in double precision, being far from the origin. Many viewers cannot read that.")
+        print(f"{path.name} is far from the origin, so its centres are doubles. Many viewers cannot read that.")

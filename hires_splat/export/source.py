@@ -49,7 +49,9 @@ def open_source(scene: Path, capture: Path | None) -> Source:
     if scene.is_dir() or scene.suffix.lower() in (".yml", ".yaml"):
         return _open_run(scene if scene.is_dir() else scene.parent, capture)
     if scene.suffix.lower() != ".ply":
-        raise UserError(f"{scene} is neither a .ply file nor a run, whose folder is outputs/NAME/METHOD/DATE.")
+        raise UserError(
+            f"{scene} is neither a .ply file nor a run, whose folder is outputs/NAME/METHOD/DATE or FOLDER/runs/METHOD."
+        )
     source = _open_ply(scene)
     return _with_capture(source, scene, capture, None) if capture else source
 

@@ -16,7 +16,7 @@ from splat_core.view import View
 Distances = Float[np.ndarray, "views views"]
 
 _SPEED = 0.3  # In radians a second, by which the scene moves in the picture.
-_SECONDS = (3.0, 8.0)
+SECONDS = (3.0, 8.0)
 _SMOOTHING_SECONDS = 0.5
 
 
@@ -24,7 +24,7 @@ def flight(views: Sequence[View], distances: Distances, lens: View) -> list[View
     """A view for each frame of a video, with the intrinsics of `lens`. The photos may come in any order."""
     route = longest_route(distances)
     along = np.concatenate([[0], distances[route[:-1], route[1:]].cumsum()])
-    seconds = np.clip(along[-1] / _SPEED, *_SECONDS)
+    seconds = np.clip(along[-1] / _SPEED, *SECONDS)
     reach = min(along[-1], seconds * _SPEED) / 2  # Of a longer route, the middle.
     stops = along[-1] / 2 + np.linspace(-reach, reach, round(seconds * FRAME_RATE))
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import tyro
 
@@ -25,6 +25,12 @@ class MakeOptions(FootageOptions):
     upsampler: str = "auto"
     """As ns-train's --pipeline.upsampler.name. On CUDA, auto is StableSR Turbo (a 7.4 GB download, non-commercial);
     builtin needs no download."""
+    exif: Literal["auto", "stored", "upright"] = "auto"
+    """For a capture with poses: whether they describe a photo's stored pixels, or the photo after its EXIF turn."""
+
+    @property
+    def names_transforms(self) -> bool:
+        return self.source.suffix.lower() == ".json"
 
     @property
     def method(self) -> str:

@@ -10,6 +10,7 @@ from splat_core.files.digests import file_sha256
 
 class Results:
     def __init__(self, folder: Path, workspace: Workspace, checkpoint: str) -> None:
+        """`checkpoint` is the digest of the one that the files should show."""
         self._folder, self._workspace, self._checkpoint = folder, workspace, checkpoint
 
     def due(self, names: Sequence[str]) -> list[str]:

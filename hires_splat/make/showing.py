@@ -31,32 +31,34 @@ class Showing:
         on_cpu = [view.to("cpu") for view in self._views], self._scene.gaussians.map(torch.Tensor.cpu)
         self._distances = pose_distances(*on_cpu).numpy()
         self._central = int(self._distances.mean(1).argmin())
+        square, scale = self._views[self._central].with_square_pixels(), self._data.output_scale
+        self._size = scale * square.width, scale * square.height
 
     def write_fly_through(self, path: Path) -> None:
         central = self._views[self._central]
-        views = flight(self._views, self._distances, central.resized(*self._shown_size(central, _SIDES[1])))
+        views = flight(self._views, self._distances, central.resized(*shown_size(self._size)))
         write_movie(path, (self._draw(view).numpy() for view in progress(views, "Filming", len(views))))
 
     def write_before_and_after(self, path: Path) -> None:
         view = self._views[self._central]
-        size = self._shown_size(view, _ZOOM * _SIDES[1])
+        size = shown_size(self._size, _ZOOM)
         photo = to_bytes(self._data.train_pixels(self._central).over(self._scene.background)).cpu()
         before = Image.fromarray(photo.numpy()).resize(size, Image.Resampling.BICUBIC)
         after = Image.fromarray(self._draw(view.resized(*size)).numpy())
-        write_side_by_side(path, {"Input, enlarged": before, "The scene, from there": after})
-
-    def _shown_size(self, view: View, most: int) -> Size:
-        """With square pixels and even sides."""
-        width, height = view.with_square_pixels().width, view.height
-        side = min(max(max(width, height) * self._data.output_scale, _SIDES[0]), most)
-        zoom = side / max(width, height)
-        return 2 * max(1, round(zoom * width / 2)), 2 * max(1, round(zoom * height / 2))
+        _write_side_by_side(path, {"Input, enlarged": before, "The scene, from there": after})
 
     def _draw(self, view: View) -> torch.Tensor:
         return to_bytes(self._scene.draw(view).rgb).cpu().contiguous()
 
 
-def write_side_by_side(path: Path, pictures: Mapping[str, Image.Image]) -> None:
+def shown_size(trained: Size, zoom: int = 1) -> Size:
+    """With even sides. `zoom` leaves room for the detail of an enlarged part."""
+    side = min(max(max(trained), _SIDES[0]), zoom * _SIDES[1])
+    width, height = (2 * max(1, round(each * side / max(trained) / 2)) for each in trained)
+    return width, height
+
+
+def _write_side_by_side(path: Path, pictures: Mapping[str, Image.Image]) -> None:
     """Pictures of one size under their labels, above their centres enlarged."""
     full = next(iter(pictures.values())).size
     shrink = max(1.0, max(full) / _SIDES[1])

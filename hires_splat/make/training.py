@@ -1,16 +1,22 @@
 """Training as ns-train does, on every frame, in a run folder that stays the same."""
 
 import copy
+import gc
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from nerfstudio.scripts.train import train_loop
 
 from hires_splat.make.options import MakeOptions
+from hires_splat.workspace import Workspace
 from rosplat_ns.method import rosplat
+from splat_core.errors import UserError
 from splat_core.host.capture import default_parser
+from splat_core.host.checkpoints import all_checkpoints, read_checkpoint
 from splatsure_ns.method import splatsure
+from splatsure_ns.upsamplers.config import DIFFUSERS_PREFIX, STABLESR_NAMES, UpsamplerConfig
 
 _RUNS = "runs"
 
@@ -19,15 +25,48 @@ def run_folder(options: MakeOptions) -> Path:
     return options.output / _RUNS / options.method
 
 
+def checkpoints_of(options: MakeOptions) -> list[Path]:
+    return all_checkpoints(run_folder(options) / "nerfstudio_models")
+
+
+def with_upsampler_settled(options: MakeOptions, workspace: Workspace, device: torch.device) -> MakeOptions:
+    """Before the poses are found, so that a slip costs no time. A run keeps the upsampler that it has trained with."""
+    if options.fast:
+        return options
+    name, names = UpsamplerConfig(options.upsampler).resolved(device).name, ("builtin", *STABLESR_NAMES)
+    if not (name in names or name.startswith(DIFFUSERS_PREFIX) or (name and Path(name).exists())):
+        raise UserError(f"--upsampler {options.upsampler} is no file or folder, nor one of {', '.join(names)}.")
+    if (used := workspace.notes.get("upsampler", name)) != name and _has_upsampled(options):
+        if options.upsampler != "auto":
+            raise UserError(
+                f"{run_folder(options)} was begun with --upsampler {used}. Give that again, or remove that folder to "
+                "train anew."
+            )
+        name = used
+    workspace.note(upsampler=name)
+    return replace(options, upsampler=name)
+
+
+def _has_upsampled(options: MakeOptions) -> bool:
+    states = map(read_checkpoint, checkpoints_of(options)[-1:])
+    return any(state["steps_done"] > state["pipeline"]["_model.stage_boundary"] for state in states)
+
+
 def train(options: MakeOptions, capture: Path) -> None:
-    """Goes on from the run's checkpoint if it has one, and leaves a finished run as it is."""
+    """Goes on from the run's checkpoint if it has one."""
     config: Any = copy.deepcopy((rosplat if options.fast else splatsure).config)
     config.output_dir, config.experiment_name, config.timestamp = options.output, _RUNS, ""
     config.data = config.pipeline.datamanager.data = capture
     config.pipeline.datamanager.dataparser = replace(default_parser(capture), eval_mode="all")
+    config.pipeline.datamanager.exif = options.exif
     config.vis, config.steps_per_eval_image = "tensorboard", 0  # No photo is held out, so scores would flatter.
     config.max_num_iterations = (options.steps or 0) if options.fast else options.steps
     if not options.fast:
         config.pipeline.upsampler.name = options.upsampler
-    config.save_config()
-    train_loop(local_rank=0, world_size=1, config=config)
+    try:
+        config.save_config()
+        train_loop(local_rank=0, world_size=1, config=config)
+    except SystemExit as stop:  # The trainer speaks as ns-train.
+        raise stop.__cause__ if isinstance(stop.__cause__, UserError) else KeyboardInterrupt from None
+    config.write()  # The trainer leaves that of a finished run alone, though the folder may have moved.
+    gc.collect()  # Or the trainer's memory and spilled files would stay to the end.

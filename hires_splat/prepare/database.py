@@ -1,6 +1,7 @@
 """COLMAP's database of stills, features and matches. A still's id there is its place in the list, plus one."""
 
 import math
+import shutil
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -55,9 +56,14 @@ class Database:
         # A search along the epipolar lines finds many more matches, at several times the cost.
         self._match(weak_pairs(self.overlaps()), _STRICT_RATIO, guided=True)
 
-    def match_loosely(self, pairs: Sequence[Pair]) -> None:
-        """Again, with a test that would link the wrong stills if it were not kept to neighbours."""
-        self._match(pairs, _LOOSE_RATIO, guided=True)
+    def with_loose_matches(self, pairs: Sequence[Pair]) -> "Database":
+        """A copy, since such matches may extend a model but would mislead a new one. Keep them to neighbours."""
+        folder = self.path.parent / "loose"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        loose = Database(Path(shutil.copy(self.path, folder)), self.stills, self.images)
+        loose._match(pairs, _LOOSE_RATIO, guided=True)
+        return loose
 
     def feature_counts(self) -> list[int]:
         with pycolmap.Database.open(self.path) as tables:

@@ -53,7 +53,7 @@ def find_model(database: Database) -> Model:
     if not model.num_reg_images():
         return model
     if loose_ends := _loose_ends(model, len(database.stills)):
-        database.match_loosely(loose_ends)
+        database = database.with_loose_matches(loose_ends)
         model = _grown(database, model, **_EXTENDING, **lens_rules)
     polished = _polished(Model(model), database)
     return _without_doubtful(polished if _has_plausible_lenses(polished) else model)

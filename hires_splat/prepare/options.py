@@ -23,7 +23,7 @@ class FootageOptions:
     frames: int | None = None
     """The most frames to pick from a video. Unset, 150, or more where the picture moves a long way."""
     least_posed: float = 0.5
-    """Stop if less than this share of the frames or photos can be posed."""
+    """Stop if less than this share of the frames or photos can be posed. 0 also tries footage that shows no depth."""
 
     def check_footage(self, source: Path) -> None:
         if not source.exists():
@@ -34,8 +34,8 @@ class FootageOptions:
             raise UserError(f"--frames must be from {FEWEST_STILLS} to {MOST_STILLS}, not {self.frames}.")
         if not 0 <= self.least_posed <= 1:
             raise UserError(f"--least-posed must be a share from 0 to 1, not {self.least_posed}.")
-        if source.is_dir() and (self.start or self.end or self.frames):
-            raise UserError(f"--start, --end and --frames are for a video, and {source} is a folder.")
+        if (source.is_dir() or source.suffix.lower() == ".json") and (self.start or self.end or self.frames):
+            raise UserError(f"--start, --end and --frames are for a video, and {source} is none.")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """From a folder of photos to upright stills that nerfstudio can read."""
 
 import math
+import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ from PIL import ExifTags, Image
 
 from hires_splat.prepare.options import FEWEST_STILLS, MOST_STILLS
 from hires_splat.prepare.stills import Still, StillFiles
-from hires_splat.progress import progress, thread_pool
+from hires_splat.progress import printable, progress, thread_pool
 from splat_core.capture.image_files import IMAGE_SUFFIXES, image_size, opened_image, read_image
 from splat_core.errors import UserError
 from splat_core.images.resampling import Size
@@ -28,24 +29,24 @@ pillow_heif.register_heif_opener()
 
 
 def find_photos(folder: Path) -> list[Path]:
-    """In the order of their numbers, subfolders included. Hidden files and a system's thumbnails are no photos."""
-    # Beside a folder of that name lie masks and smaller copies.
-    searched = folder / "images" if (folder / "images").is_dir() else folder
-    found = [
-        path
-        for path in searched.rglob("*")
-        if path.suffix.lower() in _SUFFIXES
-        and not any(part.startswith((".", "__MACOSX", "@eaDir")) for part in path.relative_to(folder).parts)
-        and path.is_file()
-    ]
+    """In the order of their numbers. Subfolders are the last resort, since they often hold masks or smaller copies."""
+    for pattern in ("*", "images/**/*", "**/*"):
+        found = [path for path in folder.glob(pattern) if _is_photo(path, folder)]
+        if len(found) >= FEWEST_STILLS:
+            break
     if len(found) < FEWEST_STILLS:
         raise UserError(
-            f"{searched} holds {len(found) or 'no'} photo{'s' * (len(found) != 1)} (JPEG, PNG, HEIC, TIFF, WebP, AVIF "
+            f"{folder} holds {len(found) or 'no'} photo{'s' * (len(found) != 1)} (JPEG, PNG, HEIC, TIFF, WebP, AVIF "
             f"or BMP). Give a folder with at least {FEWEST_STILLS}, or a video file itself."
         )
     if len(found) > MOST_STILLS:
         raise UserError(f"{folder} holds {len(found)} photos, over the limit of {MOST_STILLS}. Give fewer.")
     return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.as_posix()))
+
+
+def _is_photo(path: Path, folder: Path) -> bool:
+    is_hidden = any(part.startswith((".", "__MACOSX", "@eaDir")) for part in path.relative_to(folder).parts)
+    return path.suffix.lower() in _SUFFIXES and not is_hidden and path.is_file()
 
 
 def usual_size(paths: Sequence[Path]) -> Size:
@@ -68,6 +69,7 @@ def import_photos(folder: Path, paths: Sequence[Path], files: StillFiles) -> tup
                 faults[path.relative_to(folder).as_posix()] = str(error)
     if len(stills) < FEWEST_STILLS:
         raise UserError(f"Only {len(stills)} of the photos in {folder} can be used. {next(iter(faults.values()))}")
+    print(f"Read {len(stills)} photos from {printable(os.path.commonpath(paths))}.")
     return stills, faults
 
 

@@ -28,23 +28,23 @@ class Posed:
     only_turns: bool = False
 
 
-def pose(stills: Sequence[Still], files: StillFiles, enough: float) -> Posed:
+def pose(stills: Sequence[Still], files: StillFiles, enough: float, needs_depth: bool) -> Posed:
     """If under the share `enough` is posed, some may be rolled, and features that turn with them get a try."""
-    first = _attempt(stills, files, files.folder / "upright", upright=True)
+    first = _attempt(stills, files, files.folder / "upright", upright=True, needs_depth=needs_depth)
     unexplained = sum(reason != PLAIN for reason in first.left_out.values())
     if unexplained <= (1 - enough) * len(stills):
         return first
     print(f"Posed {first.model.num_reg_images()} of {len(stills)} so far. Trying again, in case some are rolled.")
-    second = _attempt(stills, files, files.folder / "rolled", upright=False)
+    second = _attempt(stills, files, files.folder / "rolled", upright=False, needs_depth=needs_depth)
     return max(first, second, key=lambda each: each.model.num_reg_images())
 
 
-def _attempt(stills: Sequence[Still], files: StillFiles, folder: Path, upright: bool) -> Posed:
+def _attempt(stills: Sequence[Still], files: StillFiles, folder: Path, upright: bool, needs_depth: bool) -> Posed:
     database, stored = Database(folder / "database.db", stills, files.working_folder), folder / "model"
     if not stored.exists():
         database.find_features(upright)
         database.match()
-        if only_turns(database):
+        if needs_depth and only_turns(database):
             return Posed(Model(), {}, only_turns=True)
         (partial := folder / "partial").mkdir(exist_ok=True)
         find_model(database).write(partial)

@@ -30,8 +30,8 @@ def full_list(posed: Posed, unreadable: Mapping[str, str]) -> str:
 def require_enough(source: Path, stills: Sequence[Still], posed: Posed, least_share: float, noun: str) -> None:
     if posed.only_turns:
         raise UserError(
-            f"The camera in {source} only turns or zooms, so its {noun} tell nothing of depth. Walk around the "
-            "subject, or step sideways as you turn."
+            f"The camera in {source} only turns or zooms, or sees only what is flat or far away, so its {noun} tell "
+            "nothing of depth. Walk around the subject, closer to it. To try all the same, add --least-posed 0."
         )
     count = len(stills) - len(posed.left_out)
     if count >= max(FEWEST_STILLS, least_share * len(stills)):

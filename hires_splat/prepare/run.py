@@ -23,7 +23,7 @@ from splat_core.files.digests import digest, file_sha256
 from splat_core.images.resampling import Size
 
 _LEFT_OUT = "left_out.txt"
-_ENOUGH = {"photos": 0.95, "frames": 0.8}  # A video rolls only gradually, so a second attempt seldom gains.
+_ENOUGH_PHOTOS, _ENOUGH_FRAMES = 0.95, 0.8  # A video rolls only gradually, so a second attempt seldom gains.
 
 
 class Footage:
@@ -87,7 +87,8 @@ def _fill(output: Path, footage: Footage, workspace: Workspace) -> None:
     stills, unreadable = [Still(**each) for each in workspace.notes["stills"]], workspace.notes["unreadable"]
     for fault in unreadable.values():
         print(f"Left out: {printable(fault)}")
-    posed = pose(stills, files, _ENOUGH[noun])
+    enough = _ENOUGH_FRAMES if footage.video else _ENOUGH_PHOTOS
+    posed = pose(stills, files, enough, needs_depth=footage.options.least_posed > 0)
     require_enough(footage.path, stills, posed, footage.options.least_posed, noun)
     print(summary(stills, posed, noun))
     if listed := full_list(posed, unreadable):

@@ -59,7 +59,7 @@ class StillFiles:
         return self.folder / "working"
 
     def has(self, still: Still) -> bool:
-        return (self.working_folder / still.working_name).exists()
+        return self.kept(still).exists() and (self.working_folder / still.working_name).exists()
 
     def write(self, still: Still, picture: Image.Image, original: bytes | None = None) -> None:
         """The capture gets the `original` file if there is one. The working copy comes last, and marks it as done."""

@@ -64,7 +64,7 @@ def opened_image(path: Path) -> Iterator[Image.Image]:
         raise UserError(f"{path} does not exist.") from error
     except UnidentifiedImageError as error:
         raise UserError(f"{path} cannot be read as an image. Save it again as a PNG or JPEG file.") from error
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError) as error:
         raise UserError(f"{path} cannot be read as an image ({error}). Save it again as a PNG or JPEG file.") from error
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from splat_core.host.checkpoints import all_checkpoints, checkpoint_path, write_checkpoint
 
 _PAUSE_SHARE, _WRITING_SHARE = 0.02, 0.05  # Of a run's time: what training may stand still for, and the disk be busy.
-_SHORTEST_SECONDS = 10.0  # Starting a run again takes about as long, so losing less is worth nothing.
+_SHORTEST_SECONDS = 30.0  # A command that opens a live run has this long before its checkpoint may go.
 _LONGEST_SECONDS = 900.0  # One slow save, as when a laptop sleeps through it, must not be the last.
 
 
@@ -30,7 +30,7 @@ class Saver:
         self._due_at = monotonic() + _SHORTEST_SECONDS
 
     def is_due(self) -> bool:
-        return monotonic() >= self._due_at and (self._writing is None or self._writing.done())
+        return (self._writing is None or self._writing.done()) and monotonic() >= self._due_at
 
     def has_failed(self) -> bool:
         return self._writing is not None and self._writing.done() and self._writing.exception() is not None

@@ -13,7 +13,9 @@ from splatsure_ns.training.smoothing import smoothed
 def newest_state(run: Path, called: str) -> dict[str, Any]:
     """`called` names the run in a message."""
     if not (found := all_checkpoints(run / "nerfstudio_models")):
-        raise UserError(f"{called} holds no checkpoint. A run's folder is outputs/NAME/METHOD/DATE.")
+        raise UserError(
+            f"{called} holds no checkpoint. A run's folder is outputs/NAME/METHOD/DATE or FOLDER/runs/METHOD."
+        )
     return read_checkpoint(found[-1])
 
 

@@ -1,3 +1,4 @@
+import shutil
 import time
 from dataclasses import replace
 
@@ -5,7 +6,7 @@ import av
 import numpy as np
 import pytest
 from nerfstudio.utils.eval_utils import eval_setup
-from PIL import Image
+from PIL import Image, ImageOps
 
 from hires_splat.export.source import open_source
 from hires_splat.make.options import MakeOptions
@@ -23,7 +24,7 @@ FRAMES, STEPS = 6, 60
 @pytest.fixture(scope="module", autouse=True)
 def short_films():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("hires_splat.make.flight._SECONDS", (0.2, 0.2))
+        patch.setattr("hires_splat.make.flight.SECONDS", (0.2, 0.2))
         patch.setattr("hires_splat.make.showing._SIDES", (128, 256))
         yield
 
@@ -48,6 +49,11 @@ def test_the_run_has_every_frame_and_opens_with_nerfstudio(made):
     _, pipeline, _, step = eval_setup(made.output / "runs/splatsure/config.yml")
     assert (len(pipeline.datamanager.capture.train), pipeline.datamanager.output_scale) == (FRAMES, 4)
     assert step == STEPS - 1
+
+
+def test_a_copied_folder_s_run_takes_the_capture_beside_it(made, tmp_path):
+    make(replace(made, output=shutil.copytree(made.output, tmp_path / "copy"), upsampler="auto"))
+    assert f"data: {tmp_path / 'copy/capture'}\n" in (tmp_path / "copy/runs/splatsure/config.yml").read_text()
 
 
 def test_the_pictures_show_the_room_in_its_true_shape(made):
@@ -85,12 +91,23 @@ def test_run_again_it_replaces_only_what_is_missing_or_outdated(made, capsys):
         make(replace(made, upsampler="stablesr"))
 
 
-def test_a_posed_capture_is_used_where_it_lies(capture_copy, tmp_path):
+def test_a_posed_capture_is_used_where_it_lies_and_never_mistaken_for_another(capture_copy, tmp_path):
     before = contents(capture_copy)
     make(MakeOptions(capture_copy, tmp_path / "out", fast=True))
     assert contents(capture_copy) == before
     assert {path.name for path in (tmp_path / "out").glob("[!.]*")} == {*RESULTS, "runs"}
     # In the capture's metres, the table is 0.75 high.
     assert np.quantile(read_ply(tmp_path / "out/scene.ply").means[:, 2], 0.5) == pytest.approx(0.7, abs=0.3)
+    for photo in (capture_copy / "images").iterdir():
+        ImageOps.invert(Image.open(photo)).save(photo)
+    with pytest.raises(UserError, match="its photos show something else"):
+        make(MakeOptions(capture_copy, tmp_path / "out", fast=True))
+    old = (tmp_path / "out/scene.spz").read_bytes()
+    shutil.rmtree(tmp_path / "out/runs")
+    make(MakeOptions(capture_copy, tmp_path / "out", fast=True))
+    assert (tmp_path / "out/scene.spz").read_bytes() != old
+
+    with pytest.raises(UserError, match="--upsampler bultin is no file"):
+        make(MakeOptions(capture_copy, tmp_path / "out", upsampler="bultin"))
     with pytest.raises(UserError, match="lies within the input"):
         make(MakeOptions(capture_copy / "transforms.json", capture_copy / "out", fast=True))

@@ -96,7 +96,7 @@ def test_it_goes_on_after_a_stop_in_any_stage_and_repeats_none(prepared, tmp_pat
 
 def test_photos_from_several_cameras_as_phones_save_them(tmp_path, capsys):
     folder = tmp_path / "photos"
-    (folder / "day 2").mkdir(parents=True)
+    (folder / "thumbnails").mkdir(parents=True)
     for number, pixels in enumerate(walk()):
         image, tags = Image.fromarray(pixels), Image.Exif()
         if number % 3 == 0:
@@ -108,25 +108,32 @@ def test_photos_from_several_cameras_as_phones_save_them(tmp_path, capsys):
         else:
             image.save(folder / f"IMG {number}.jpeg", quality=98)
     (folder / "._IMG 0.HEIC").write_bytes(b"resource fork")
-    (folder / "day 2" / "broken.jpg").write_bytes((folder / "IMG 2.jpeg").read_bytes()[:900])
-    Image.new("RGB", (128, 96), "grey").save(folder / "day 2" / "wall.png")
+    (folder / "broken.jpg").write_bytes((folder / "IMG 2.jpeg").read_bytes()[:900])
+    (folder / "broken.heic").write_bytes((folder / "IMG 0.HEIC").read_bytes()[:2000])
+    shutil.copy(folder / "IMG 2.jpeg", folder / "thumbnails")
+    Image.new("RGB", (128, 96), "grey").save(folder / "wall.png")
     before = contents(folder)
 
     prepare(PrepareOptions(folder, tmp_path / "out"))
     shots, said = listing_of(tmp_path / "out").shots, capsys.readouterr().out
     assert contents(folder) == before
-    assert f"Posed {COUNT} of {COUNT + 1} photos" in said and "too plain or blurred: day 2/wall.png" in said
-    assert "broken.jpg" in said and "broken.jpg" in (tmp_path / "out" / "left_out.txt").read_text()
+    assert f"Posed {COUNT} of {COUNT + 1} photos" in said and "too plain or blurred: wall.png" in said
+    assert "broken.jpg" in said and "broken.heic" in (tmp_path / "out" / "left_out.txt").read_text()
     assert np.median(pose_errors(tmp_path / "out")) < 1.5
     assert shots[1].lens.fx / shots[0].lens.fx == pytest.approx(128 / 112, rel=0.04)
     assert shots[2].path.read_bytes() == (folder / "IMG 2.jpeg").read_bytes()
 
 
-def test_photos_that_are_rolled_with_no_tag_are_posed_too(tmp_path):
-    (tmp_path / "photos").mkdir()
+def test_photos_that_are_rolled_with_no_tag_are_posed_too_after_a_stop_and_a_rename(tmp_path, monkeypatch):
+    (day := tmp_path / "photos" / "day 1").mkdir(parents=True)
     for number, pixels in enumerate(walk()[:6]):
-        Image.fromarray(np.rot90(pixels, 2 * (number == 3))).save(tmp_path / "photos" / f"{number}.png")
-    prepare(PrepareOptions(tmp_path / "photos", tmp_path / "out"))
+        Image.fromarray(np.rot90(pixels, 2 * (number == 3))).save(day / f"{number}.png")
+    with monkeypatch.context() as patch, pytest.raises(TypeError):  # Stops it once the photos are read.
+        patch.setattr("hires_splat.prepare.run.asdict", None)
+        prepare(PrepareOptions(day.parent, tmp_path / "out"))
+    (day / "5.png").rename(day / "5 renamed.png")
+    prepare(PrepareOptions(day.parent, tmp_path / "out"))
+    assert all(shot.path.exists() for shot in listing_of(tmp_path / "out").shots)
     ups = listing_of(tmp_path / "out").poses[:, :3, 1]
     assert (ups @ ups[2]).round().tolist() == [1, 1, 1, -1, 1, 1]
 
@@ -134,7 +141,7 @@ def test_photos_that_are_rolled_with_no_tag_are_posed_too(tmp_path):
 def test_too_few_posed_stops_and_its_advice_works(tmp_path):
     noise = np.random.default_rng(0).integers(0, 256, (7, 12, 16, 3), np.uint8).repeat(8, 1).repeat(8, 2)
     options = PrepareOptions(write_clip(tmp_path / "a.mp4", [*walk()[:5], *noise]), tmp_path / "out")
-    with pytest.raises(UserError, match=r"(?s)Posed 5 of 12 frames.*0.50 s to 1.10 s.*\(0.00 s to 0.40 s\).*posed 0"):
+    with pytest.raises(UserError, match=r"(?s)Posed 5 of 12 frames.*left out.*0.50 s.*\(0.00 s to 0.40 s\).*posed 0"):
         prepare(options)
     assert not (options.output / "transforms.json").exists()
     prepare(replace(options, least_posed=0))

@@ -58,7 +58,7 @@ def stored(config):
     return yaml.load((config.get_base_dir() / "config.yml").read_text(), Loader=yaml.Loader)
 
 
-@pytest.mark.parametrize(("pause", "writing", "interval"), [(0.01, 0.1, 10), (2, 1, 100), (1, 7, 140), (1, 100, 900)])
+@pytest.mark.parametrize(("pause", "writing", "interval"), [(0.01, 0.1, 30), (2, 1, 100), (1, 7, 140), (1, 100, 900)])
 def test_the_next_save_is_due_as_the_last_one_s_cost_allows(tmp_path, monkeypatch, clock, pause, writing, interval):
     monkeypatch.setattr("torch.save", lambda *_: clock.advance(writing))
     saver = Saver(tmp_path / "models", only_latest=True)
@@ -80,7 +80,7 @@ def test_a_reader_keeps_its_checkpoint_until_the_second_save_after_it(tmp_path):
 
 def test_training_goes_on_during_a_write_that_holds_one_step_s_state(tiny_capture, tmp_path, clock):
     trainer, seen = prepare(configure(tiny_capture, tmp_path / "whole", STEPS, **OPTIONS)), []
-    during_step(trainer, 2, lambda: clock.advance(11))
+    during_step(trainer, 2, lambda: clock.advance(31))
     during_step(trainer, 7, lambda: seen.append(steps_in(trainer.checkpoint_dir)))
     with pytest.MonkeyPatch.context() as patch:
         during_step(trainer, 0, lambda: seen.append(hold_up_writes(patch)))
@@ -102,7 +102,7 @@ def test_training_goes_on_during_a_write_that_holds_one_step_s_state(tiny_captur
 )
 def test_an_early_end_waits_for_the_write(tiny_capture, tmp_path, monkeypatch, clock, event, ending, kept):
     trainer = prepare(configure(tiny_capture, tmp_path, STEPS, **OPTIONS))
-    during_step(trainer, 2, lambda: [hold_up_writes(monkeypatch), clock.advance(11)])
+    during_step(trainer, 2, lambda: [hold_up_writes(monkeypatch), clock.advance(31)])
     during_step(trainer, 4, event)
     with pytest.raises(ending):
         trainer.train()
