@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import importlib.metadata
+import importlib.util
 import re
 import subprocess
 import sys
@@ -45,6 +46,7 @@ KNOW_THE_HOST = (
     "rosplat_ns.training.evaluation",
     *(f"rosplat_ns.data.{name}" for name in ("captures", "chunks", "collection")),
 )
+NEED_TRITON = tuple(f"splat_core.{name}.gpu" for name in ("kernels", "render", "photometric"))
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
     for package in PACKAGES
@@ -102,12 +104,21 @@ def test_no_modules_import_each_other():
 
 def test_the_maths_imports_without_nerfstudio():
     maths = [name for name in MODULES if not within(name, KNOW_THE_HOST)]
+    if not importlib.util.find_spec("triton"):
+        maths = [name for name in maths if not within(name, NEED_TRITON)]
     assert "nerfstudio" not in loaded_by(maths)
 
 
 def test_registering_the_methods_loads_nothing_heavy():
     loaded = loaded_by(["splatsure_ns.method", "rosplat_ns.method"])
     assert not loaded & {"numba", "diffusers", "transformers", "spandrel", "lpips", "huggingface_hub", "open3d"}
+
+
+def test_only_the_gpu_kernels_import_triton():
+    """It may be missing, so nothing else may load them until it is known to work."""
+    for module, path in MODULES.items():
+        at_the_top = re.findall(r"(?m)^(?:import|from) ([\w.]+)", path.read_text())
+        assert within(module, NEED_TRITON) or not any(within(name, ("triton", *NEED_TRITON)) for name in at_the_top)
 
 
 def test_the_command_s_help_loads_nothing_heavy():
@@ -124,8 +135,11 @@ def test_every_imported_package_is_declared():
     for folder in (*PACKAGES, "scripts", "tests"):
         declared = always if folder in PACKAGES else set(map(plain, needs))
         for path in (ROOT / folder).rglob("*.py"):
+            optional = (
+                {"triton"} if within(".".join(path.relative_to(ROOT).parts), NEED_TRITON) else set()
+            )  # torch's own.
             for name in re.findall(r"(?m)^\s*(?:import|from(?= \S+ import)) (\w+)", path.read_text()):
                 is_foreign = name in providers and name not in (*PACKAGES, "scripts", "tests", *sys.stdlib_module_names)
-                if is_foreign and not declared & set(map(plain, providers[name])):
+                if is_foreign and not (declared | optional) & set(map(plain, providers[name])):
                     undeclared.add(name)
     assert not undeclared

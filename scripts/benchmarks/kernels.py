@@ -3,6 +3,7 @@
 import resource
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -14,11 +15,12 @@ from splat_core.kernels.lanes import LANES, fma, lane, spread, totals
 from splat_core.kernels.launch import kernel
 from splat_core.kernels.memory import load
 from splat_core.photometric import photometric_loss
-from splat_core.render import RenderOptions, render, render_surfels
-from splat_core.render.cpu import layout
-from splat_core.render.cpu.backend import _Composite, _Project
+from splat_core.render import RenderOptions, layout, render, render_surfels
+from splat_core.render.cpu import backend
 from splat_core.render.cpu.blocks import blocks_reached, shape_of
-from splat_core.render.cpu.tiling import list_by_tile, tiles_across
+from splat_core.render.cpu.tiling import TILE, list_by_tile, tiles_across
+from splat_core.render.passes import Setup
+from splat_core.render.splatting import Composite, fields_of
 from splat_core.view import View
 from splatsure_ns.selective.fidelity import fidelity
 
@@ -67,7 +69,7 @@ def _multiply_adds(rounds: int, seed: float) -> float:
 def _count_blocks(splats: np.ndarray, starts: np.ndarray, entries: np.ndarray, width: int) -> int:
     count = 0
     for tile in range(len(starts) - 1):
-        left, top = tile % tiles_across(width) * layout.TILE, tile // tiles_across(width) * layout.TILE
+        left, top = tile % tiles_across(width) * TILE, tile // tiles_across(width) * TILE
         for entry in entries[starts[tile] : starts[tile + 1]]:
             splat = load(splats, entry * layout.COLUMNS)
             reached = blocks_reached(splat, shape_of(splat, left, top), left, top, False)
@@ -79,14 +81,14 @@ def _count_blocks(splats: np.ndarray, starts: np.ndarray, entries: np.ndarray, w
 def compositing() -> None:
     """Faint Gaussians, so that no pixel finishes early and every block that is counted is also drawn."""
     gaussians, view = _scene(100_000, 960, 544, 2.5)
-    fields = gaussians.means, gaussians.quats, gaussians.scales, gaussians.opacities * 0.5, gaussians.colors
-    splats = _Project.apply(view, RenderOptions(), view.world_to_camera, view.position[None], *fields)[0]
+    fields, options = fields_of(replace(gaussians, opacities=gaussians.opacities * 0.5)), RenderOptions()
+    splats = backend.project(Setup(view, options, gaussians.sh_degree), fields)[0]
     samples = LANES * _count_blocks(splats, *list_by_tile(splats, view.width, view.height), view.width)
     peak = 10**7 * 12 * LANES * 2 / _seconds(lambda: _multiply_adds(10**7, 1.0))
     leaf, gradient = splats.requires_grad_(), torch.rand(4, view.height, view.width)
     for threads in (1, 2):
         torch.set_num_threads(threads)
-        seconds = _seconds(lambda: torch.autograd.grad(_Composite.apply(leaf, view, False, False), leaf, gradient), 20)
+        seconds = _seconds(lambda: torch.autograd.grad(Composite.apply(leaf, view, options, False), leaf, gradient), 20)
         rate = samples * _FLOPS_PER_SAMPLE / seconds
         print(
             f"Tile, composite and backward, 100k at 960x544, {threads} thread(s): {1e3 * seconds:.1f} ms, "

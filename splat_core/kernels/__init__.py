@@ -1,1 +1,1 @@
-"""Plumbing for our Numba kernels: a SIMD value type, and launching from torch."""
+"""Plumbing for our kernels: Numba's on a CPU, Triton's on a GPU, and the arithmetic that is written once for both."""

@@ -102,6 +102,7 @@ def _emit_exp2(builder: Any, power: Any) -> Any:
 
 spread = _lanewise(1, lambda builder, a: a)
 absolute = _lanewise(1, lambda builder, a: _call(builder, "fabs", a))
+sqrt = _lanewise(1, lambda builder, a: _call(builder, "sqrt", a))
 exp2 = _lanewise(1, _emit_exp2)
 minimum = _lanewise(2, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 fma = _lanewise(3, lambda builder, a, b, c: _call(builder, "fmuladd", a, b, c))

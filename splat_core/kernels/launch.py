@@ -1,28 +1,54 @@
-"""Compiling kernels on first use, and calling them with tensors from any thread."""
+"""Compiling CPU kernels on first use, and calling them with tensors from any thread."""
 
 import functools
+import math
 import sys
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 import torch
 from numba.core import event
 
 from splat_core.files.digests import digest
+from splat_core.kernels import lanes, portable
+from splat_core.kernels.exclusive import exclusively
+from splat_core.kernels.portable import Dialect, Scalar
 
 # OpenMP shares torch's own threads. With another pool, each spins on the cores while the other works.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
-# One kernel at a time: the viewer renders from other threads, which Numba's `workqueue` layer does not survive.
-_launch_lock = threading.Lock()
 
 # Helpers allocate nothing, so they skip reference counting: an atomic operation for each array and call.
 inlined = numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 subroutine = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+def _choose(condition: bool, a: Scalar, b: Scalar) -> Scalar:
+    return a if condition else b
+
+
+def _single_log(x: Scalar) -> Scalar:
+    return np.float64(math.log(np.float32(x)))
+
+
+on_scalars = Dialect(
+    inlined,
+    {
+        portable.absolute: abs,
+        portable.ceil: np.ceil,
+        portable.floor: np.floor,
+        portable.log: _single_log,
+        portable.sqrt: math.sqrt,
+        portable.where: _choose,
+        portable.maximum: max,
+        portable.minimum: min,
+    },
+)
+on_lanes = Dialect(inlined, {portable.absolute: lanes.absolute, portable.sqrt: lanes.sqrt, portable.where: lanes.where})
 
 
 class _CompileNotice(event.Listener):
@@ -47,6 +73,12 @@ def workers() -> int:
     return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
 
 
+def _shared(argument: Any) -> Any:
+    if isinstance(argument, tuple):
+        return tuple(map(_shared, argument))
+    return argument.detach().numpy() if isinstance(argument, torch.Tensor) else argument
+
+
 def kernel(parallel: bool) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Decorates a function of arrays; callers pass CPU tensors, whose memory it shares."""
 
@@ -59,21 +91,17 @@ def kernel(parallel: bool) -> Callable[[Callable[..., Any]], Callable[..., Any]]
         except RuntimeError:  # Numba found no folder that it may write to.
             _CompileNotice.when = "in every run until NUMBA_CACHE_DIR names a writable folder,"
 
+        def run(arrays: list[Any]) -> Any:
+            with event.install_listener("numba:compile", _CompileNotice()):
+                torch_threads = torch.get_num_threads()
+                numba.set_num_threads(workers())
+                if torch.get_num_threads() != torch_threads:  # Starting Numba's pool resets OpenMP's count.
+                    torch.set_num_threads(torch_threads)
+                return compiled(*arrays)
+
         @functools.wraps(function)
         def launch(*args: Any) -> Any:
-            arrays = [arg.detach().numpy() if isinstance(arg, torch.Tensor) else arg for arg in args]
-            # The viewer cancels a frame by raising from a trace function, which must not land in Numba or the lock.
-            tracer = sys.gettrace()
-            sys.settrace(None)
-            try:
-                with _launch_lock, event.install_listener("numba:compile", _CompileNotice()):
-                    torch_threads = torch.get_num_threads()
-                    numba.set_num_threads(workers())
-                    if torch.get_num_threads() != torch_threads:  # Starting Numba's pool resets OpenMP's count.
-                        torch.set_num_threads(torch_threads)
-                    return compiled(*arrays)
-            finally:
-                sys.settrace(tracer)
+            return exclusively(functools.partial(run, [_shared(arg) for arg in args]))
 
         return launch
 

@@ -1,12 +1,27 @@
 """The photometric loss of 3D Gaussian splatting, with a weight for each pixel."""
 
+from types import ModuleType
 from typing import Any
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from splat_core.kernels.backends import backend_of
 from splat_core.photometric import tensors
+
+
+def _implementation(device: torch.device) -> ModuleType:
+    backend = backend_of(device)
+    if backend == "triton":
+        from splat_core.photometric import gpu
+
+        return gpu
+    if backend == "numba":
+        from splat_core.photometric import fused
+
+        return fused
+    return tensors
 
 
 class _PhotometricLoss(torch.autograd.Function):
@@ -14,10 +29,7 @@ class _PhotometricLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, image: Tensor, target: Tensor, weights: Tensor | None, ssim_weight: float) -> Tensor:
-        if image.is_cpu:
-            from splat_core.photometric.fused import loss_and_gradient
-        else:
-            loss_and_gradient = tensors.loss_and_gradient  # type: ignore[assignment]
+        loss_and_gradient = _implementation(image.device).loss_and_gradient
         total, ctx.gradient = loss_and_gradient(image.permute(2, 0, 1), target.permute(2, 0, 1), weights, ssim_weight)
         return total / image.numel()
 

@@ -12,7 +12,7 @@ _C1, _C2 = 0.01**2, 0.03**2
 def ssim_terms(mean_x: Any, mean_y: Any, squares: Any, product: Any) -> tuple[Any, Any, Any, Any]:
     """From the local means of x, y, x² + y² and xy: SSIM, and its derivatives by the first, third and fourth.
 
-    Plain arithmetic, so that tensors and the CPU kernel's lanes share it.
+    Plain arithmetic, so that tensors and both devices' kernels share it.
     """
     cross, energy = mean_x * mean_y, mean_x * mean_x + mean_y * mean_y
     brightness, structure = cross * 2.0 + _C1, (product - cross) * 2.0 + _C2

@@ -1,4 +1,4 @@
-"""The photometric loss and its gradient in torch operations, for CUDA."""
+"""The photometric loss and its gradient in torch operations, for a GPU without Triton."""
 
 import functools
 

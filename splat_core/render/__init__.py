@@ -1,16 +1,13 @@
-"""Differentiable rendering: gsplat on CUDA and our Numba kernels on a CPU, chosen by the tensors' device."""
+"""Differentiable rendering: our Numba kernels on a CPU, and on CUDA our Triton kernels or gsplat."""
 
-import functools
-import importlib.util
-import shutil
 from types import ModuleType
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from splat_core.errors import UserError
 from splat_core.gaussians import Gaussians
+from splat_core.kernels.backends import backend_of
 from splat_core.render.records import MAX_SH_DEGREE, Rendering, RenderOptions
 from splat_core.render.surfels import project_surfels
 from splat_core.view import View
@@ -18,25 +15,19 @@ from splat_core.view import View
 __all__ = ["RenderOptions", "Rendering", "check_device", "render", "render_surfels"]
 
 
-@functools.cache
 def check_device(device: torch.device) -> None:
-    """gsplat's wheel has no binaries: without a compiler, its first call would fail obscurely."""
-    if device.type == "cuda" and not shutil.which("nvcc") and not importlib.util.find_spec("gsplat.csrc"):
-        raise UserError(
-            f"gsplat must compile its CUDA kernels once, but nvcc is not on PATH. Install the CUDA toolkit "
-            f'{torch.version.cuda} and add its bin folder to PATH, or run on the CPU with CUDA_VISIBLE_DEVICES="".'
-        )
+    """Call it early: it refuses a GPU that no backend can use, and compiles gsplat if that is the one."""
+    backend_of(device)
 
 
 def _backend(device: torch.device) -> ModuleType:
-    check_device(device)
-    if device.type == "cuda":
-        from splat_core.render import cuda
+    if backend_of(device) == "gsplat":
+        from splat_core.render import with_gsplat
 
-        return cuda
-    from splat_core.render.cpu import backend
+        return with_gsplat
+    from splat_core.render import splatting
 
-    return backend
+    return splatting
 
 
 def _empty(view: View, sources: Tensor, depth: bool) -> Rendering:

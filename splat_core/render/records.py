@@ -1,13 +1,17 @@
-"""What a render takes and gives, and the conventions that both devices follow (gsplat's)."""
+"""What a render takes and gives, and the conventions that every backend follows (gsplat's)."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from splat_core.render.capacity import Capacity
+
 NEAR_PLANE = 0.01
 MIN_ALPHA = 1 / 255
+LOG_MIN_ALPHA = math.log(MIN_ALPHA)
 MAX_ALPHA = 0.999
 MIN_TRANSMITTANCE = 1e-4
 """A pixel is finished at the first Gaussian that would leave less than this; that Gaussian is not drawn."""
@@ -23,6 +27,8 @@ class RenderOptions:
     depth: bool = False
     absgrad: bool = False
     """Make `centre_gradients` sum each pixel's absolute gradient, so that opposite pulls do not cancel."""
+    capacity: Capacity | None = None
+    """Spares the Triton backend its one wait for the GPU. The picture is the same with or without."""
 
 
 @dataclass(frozen=True)

@@ -49,3 +49,24 @@ def project_surfels(
     # Harmless stand-ins keep the gradients of the undrawn finite.
     jacobians = torch.where(drawn[:, None, None], jacobians, torch.eye(2, device=centres.device))
     return ProjectedSurfels(pixels, depths, jacobians, slopes, opacities, pixels + shift, half_sizes, drawn)
+
+
+def splats_of(surfels: ProjectedSurfels, colors: Float[Tensor, "n 3"]) -> Float[Tensor, "n 16"]:
+    """Their rows in the table of splats."""
+    a, b, c, d = surfels.jacobians.flatten(1).unbind(1)
+    determinant = a * d - b * c
+    # The rows of the inverse Jacobian take a pixel offset to the surfel's own axes.
+    ux, uy, vx, vy = d / determinant, -b / determinant, -c / determinant, a / determinant
+    slope_u, slope_v = surfels.slopes.unbind(1)
+    first = torch.where(surfels.drawn[:, None], surfels.box_centres - surfels.box_half_sizes - 0.5, torch.inf).ceil()
+    last = (surfels.box_centres + surfels.box_half_sizes - 0.5).floor()
+    columns = [
+        *surfels.centres.unbind(1),
+        ux * ux + vx * vx, ux * uy + vx * vy, uy * uy + vy * vy,
+        surfels.opacities.clamp_min(MIN_ALPHA).log(),
+        *colors.unbind(1),
+        surfels.depths,
+        -(slope_u * ux + slope_v * vx), -(slope_u * uy + slope_v * vy),
+        *first.unbind(1), *last.unbind(1),
+    ]  # fmt: skip
+    return torch.stack(columns).T.contiguous()

@@ -31,7 +31,7 @@ def test_any_size_looks_like_the_trained_one(scenes, device, side):
     theirs, mine = (psnr(resize(scene.draw(view.resized(side, side)).rgb, common), expected) for scene in scenes)
     assert mine > 38 and (side == 128 or theirs < 30)
     depth = ours.draw(view.resized(side, side)).depth
-    assert depth.shape == (side, side, 1) and torch.allclose(depth[depth > 0], torch.tensor(4.0), rtol=1e-3)
+    assert depth.shape == (side, side, 1) and torch.allclose(depth[depth > 0], depth.new_tensor(4.0), rtol=1e-3)
 
 
 def test_backing_away_keeps_the_brightness(scenes, device):

@@ -8,8 +8,8 @@ import numpy as np
 from splat_core.kernels.lanes import LANES, Lanes, bits, exp2, fma, lane, minimum, spread, where
 from splat_core.kernels.launch import inlined
 from splat_core.kernels.memory import load
-from splat_core.render.cpu import layout as col
-from splat_core.render.cpu.layout import BLOCK, TILE
+from splat_core.render import layout as col
+from splat_core.render.cpu.tiling import BLOCK, TILE
 from splat_core.render.records import MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE
 
 _ACROSS = TILE // BLOCK

@@ -9,7 +9,7 @@ from numba import prange
 from splat_core.kernels.lanes import LANES, Lanes, absolute, bits, fma, lane, lowest_bit, spread, totals, where
 from splat_core.kernels.launch import inlined, kernel, subroutine
 from splat_core.kernels.memory import load, prefetch, store
-from splat_core.render.cpu import layout as col
+from splat_core.render import layout as col
 from splat_core.render.cpu import tile_state as plane
 from splat_core.render.cpu.blocks import blend, blocks_reached, sample, shape_of
 from splat_core.render.cpu.tile_state import Bounds, bounds_of, clear, read_gradient, write_image

@@ -1,53 +1,22 @@
-"""View-dependent colour from spherical harmonics, and its gradient.
-
-On the unit sphere every real harmonic up to degree 3 is a product of three linear functions of the direction.
-So one table gives all the harmonics at once, a lane for each coefficient, and the product rule their derivatives.
-"""
-
-import math
-from typing import Any
+"""The splats' colours from spherical harmonics, a lane for each coefficient, and the gradient of that."""
 
 import numpy as np
-from numba import prange
 
+from splat_core.gaussians import SH_C0
 from splat_core.kernels.lanes import LANES, Lanes, fma, lane, spread, totals
-from splat_core.kernels.launch import inlined, kernel, share, subroutine
+from splat_core.kernels.launch import inlined, on_scalars, subroutine
 from splat_core.kernels.memory import load, load_first, store_first
-from splat_core.render.cpu import layout as col
-from splat_core.render.cpu.vectors import Vector, dot, mix, row
+from splat_core.render import layout as col
+from splat_core.render.arithmetic import harmonics, projection
+from splat_core.render.arithmetic.vectors import Vector
+from splat_core.render.cpu.rows import Array, Arrays, camera_of, three
 
-Array = np.ndarray
-_SLOTS = 48  # 16 harmonics by 3 colours, ordered as the coefficients are.
-
-
-def _factor_table() -> Array:
-    x, y, z, one = np.eye(4)
-    r3, r5 = math.sqrt(3), math.sqrt(5)
-    # Each harmonic's sign, its squared norm times π, and its factors.
-    harmonics = [
-        (1, 1 / 4, one, one, one),
-        (-1, 3 / 4, y, one, one),
-        (1, 3 / 4, z, one, one),
-        (-1, 3 / 4, x, one, one),
-        (1, 15 / 4, x, y, one),
-        (-1, 15 / 4, y, z, one),
-        (1, 5 / 16, r3 * z - one, r3 * z + one, one),
-        (-1, 15 / 4, x, z, one),
-        (1, 15 / 16, x - y, x + y, one),
-        (-1, 35 / 32, y, r3 * x - y, r3 * x + y),
-        (1, 105 / 4, x, y, z),
-        (-1, 21 / 32, y, r5 * z - one, r5 * z + one),
-        (1, 7 / 16, z, r5 * z - r3 * one, r5 * z + r3 * one),
-        (-1, 21 / 32, x, r5 * z - one, r5 * z + one),
-        (1, 105 / 16, z, x - y, x + y),
-        (-1, 35 / 32, x, x - r3 * y, x + r3 * y),
-    ]
-    table = np.array([[sign * math.sqrt(norm / math.pi) * a, b, c] for sign, norm, a, b, c in harmonics])
-    return np.ascontiguousarray(table.repeat(3, axis=0).transpose(1, 2, 0), dtype=np.float32)
-
-
-_FACTORS = _factor_table()  # factor, (x, y, z, 1), slot
-_CHANNELS = np.ascontiguousarray(np.tile(np.eye(3, dtype=np.float32), 16))  # channel, slot
+_SLOTS = 3 * LANES
+_FACTORS = harmonics.factor_table(_SLOTS)
+_CHANNELS = np.ascontiguousarray(np.tile(np.eye(3, dtype=np.float32), LANES))  # channel, slot
+_eye_of, _direction_to = on_scalars(projection.eye_of), on_scalars(harmonics.direction_to)
+_channel_of, _channel_backward = on_scalars(harmonics.channel_of), on_scalars(harmonics.channel_backward)
+_direction_backward = on_scalars(harmonics.direction_backward)
 
 
 @inlined
@@ -61,79 +30,61 @@ def _factor(factor: int, direction: Vector, slot: int) -> Lanes:
     return fma(_slope(factor, 2, slot), direction[2], fma(_slope(factor, 1, slot), direction[1], value))
 
 
-@inlined
-def _direction(mean: Vector, eye: Vector) -> Any:
-    offset = mix(1.0, mean, -1.0, eye)
-    inverse_distance = 1.0 / math.sqrt(dot(offset, offset))
-    return mix(inverse_distance, offset, 0.0, offset), inverse_distance
-
-
 @subroutine
-def _shade_range(start: int, stop: int, eye: Vector, means: Array, coefficients: Array, splats: Array) -> None:
-    slots = coefficients.shape[1]
+def shade(start: int, stop: int, numbers: Array, skipped: int, slots: int, fields: Arrays, splats: Array) -> None:
+    """Fills in the colours of the splats that are drawn. `skipped` and `slots` are a `Setup`'s."""
+    eye, means, dc, rest = _eye_of(camera_of(numbers)), fields[0], fields[4], fields[5]
     for i in range(start, stop):
         if splats[i, col.DEPTH] == 0:
             continue
-        direction, _ = _direction(row(means, i), eye)
-        red = green = blue = spread(0.0)
-        for slot in range(0, slots, LANES):
-            basis = _factor(0, direction, slot) * _factor(1, direction, slot) * _factor(2, direction, slot)
-            terms = basis * load_first(coefficients, i * slots + slot, slots - slot)
-            red = fma(terms, load(_CHANNELS, slot), red)
-            green = fma(terms, load(_CHANNELS, _SLOTS + slot), green)
-            blue = fma(terms, load(_CHANNELS, 2 * _SLOTS + slot), blue)
-        color = totals((red, green, blue)) + 0.5
+        higher = spread(0.0)
+        if slots:
+            direction, _ = _direction_to(three(means, i, 0), eye)
+            red = green = blue = spread(0.0)
+            for slot in range(0, slots, LANES):
+                basis = _factor(0, direction, slot) * _factor(1, direction, slot) * _factor(2, direction, slot)
+                terms = basis * load_first(rest, i * rest.shape[1] + skipped + slot, slots - slot)
+                red = fma(terms, load(_CHANNELS, slot), red)
+                green = fma(terms, load(_CHANNELS, _SLOTS + slot), green)
+                blue = fma(terms, load(_CHANNELS, 2 * _SLOTS + slot), blue)
+            higher = totals((red, green, blue))
         for channel in range(3):
-            value = lane(color, channel)
-            splats[i, col.RED + channel] = value if 0 < value < np.inf else 0
-
-
-@kernel(parallel=True)
-def shade(workers: int, eye: Array, means: Array, coefficients: Array, splats: Array) -> None:
-    """Fills in the colours of the splats that are drawn. `coefficients` has one flat row per Gaussian."""
-    for worker in prange(workers):
-        start, stop = share(len(means), worker, workers)
-        _shade_range(start, stop, row(eye, 0), means, coefficients, splats)
+            splats[i, col.RED + channel] = _channel_of(dc[i, channel], lane(higher, channel))
 
 
 @subroutine
-def _shade_backward_range(
-    start: int, stop: int, eye: Vector, means: Array, coefficients: Array, splats: Array, d_splats: Array,
-    d_means: Array, d_coefficients: Array,
+def shade_backward(
+    start: int, stop: int, numbers: Array, skipped: int, slots: int, fields: Arrays,
+    splats: Array, d_splats: Array, gradients: Arrays, first: int,
 ) -> None:  # fmt: skip
-    slots = coefficients.shape[1]
+    """Writes the gradients of the coefficients in use, and of the means, which start at zero.
+
+    The gradients' rows begin with Gaussian `first`.
+    """
+    eye, means, rest = _eye_of(camera_of(numbers)), fields[0], fields[5]
+    d_means, d_dc, d_rest = gradients[0], gradients[4], gradients[5]
     for i in range(start, stop):
-        d_red = d_splats[i, col.RED] * (splats[i, col.RED] > 0)
-        d_green = d_splats[i, col.GREEN] * (splats[i, col.GREEN] > 0)
-        d_blue = d_splats[i, col.BLUE] * (splats[i, col.BLUE] > 0)
-        if d_red == 0 and d_green == 0 and d_blue == 0:
+        at, d_row = i - first, (i - first) * rest.shape[1] + skipped
+        d_red = _channel_backward(splats[i, col.RED], d_splats[i, col.RED])
+        d_green = _channel_backward(splats[i, col.GREEN], d_splats[i, col.GREEN])
+        d_blue = _channel_backward(splats[i, col.BLUE], d_splats[i, col.BLUE])
+        d_dc[at, 0], d_dc[at, 1], d_dc[at, 2] = d_red * SH_C0, d_green * SH_C0, d_blue * SH_C0
+        if slots == 0 or (d_red == 0 and d_green == 0 and d_blue == 0):
             for slot in range(0, slots, LANES):
-                store_first(d_coefficients, i * slots + slot, slots - slot, spread(0.0))
+                store_first(d_rest, d_row + slot, slots - slot, spread(0.0))
             continue
-        direction, inverse_distance = _direction(row(means, i), eye)
+        direction, nearness = _direction_to(three(means, i, 0), eye)
         d_x = d_y = d_z = spread(0.0)
         for slot in range(0, slots, LANES):
             d_terms = fma(load(_CHANNELS, _SLOTS + slot), d_green, load(_CHANNELS, slot) * d_red)
             d_terms = fma(load(_CHANNELS, 2 * _SLOTS + slot), d_blue, d_terms)
             a, b, c = _factor(0, direction, slot), _factor(1, direction, slot), _factor(2, direction, slot)
-            store_first(d_coefficients, i * slots + slot, slots - slot, d_terms * a * b * c)
-            d_basis = d_terms * load_first(coefficients, i * slots + slot, slots - slot)
+            store_first(d_rest, d_row + slot, slots - slot, d_terms * a * b * c)
+            d_basis = d_terms * load_first(rest, i * rest.shape[1] + skipped + slot, slots - slot)
             d_a, d_b, d_c = d_basis * b * c, d_basis * a * c, d_basis * a * b
             d_x = fma(d_a, _slope(0, 0, slot), fma(d_b, _slope(1, 0, slot), fma(d_c, _slope(2, 0, slot), d_x)))
             d_y = fma(d_a, _slope(0, 1, slot), fma(d_b, _slope(1, 1, slot), fma(d_c, _slope(2, 1, slot), d_y)))
             d_z = fma(d_a, _slope(0, 2, slot), fma(d_b, _slope(1, 2, slot), fma(d_c, _slope(2, 2, slot), d_z)))
         sums = totals((d_x, d_y, d_z))
         d_direction = lane(sums, 0) * 1.0, lane(sums, 1) * 1.0, lane(sums, 2) * 1.0
-        d_mean = mix(inverse_distance, d_direction, -inverse_distance * dot(d_direction, direction), direction)
-        d_means[i, 0], d_means[i, 1], d_means[i, 2] = d_mean
-
-
-@kernel(parallel=True)
-def shade_backward(
-    workers: int, eye: Array, means: Array, coefficients: Array, splats: Array, d_splats: Array,
-    d_means: Array, d_coefficients: Array,
-) -> None:  # fmt: skip
-    """`d_means` starts at zero; all of `d_coefficients` is written."""
-    for worker in prange(workers):
-        start, stop = share(len(means), worker, workers)
-        _shade_backward_range(start, stop, row(eye, 0), means, coefficients, splats, d_splats, d_means, d_coefficients)
+        d_means[at, 0], d_means[at, 1], d_means[at, 2] = _direction_backward(direction, nearness, d_direction)

@@ -6,8 +6,7 @@ from splat_core.kernels.lanes import LANES, bits, fma, spread
 from splat_core.kernels.launch import inlined, subroutine
 from splat_core.kernels.memory import load_first, load_quads, store, store_first, store_quads
 from splat_core.render.cpu.blocks import BLOCKS, inside_image, place
-from splat_core.render.cpu.layout import TILE
-from splat_core.render.cpu.tiling import tiles_across
+from splat_core.render.cpu.tiling import TILE, tiles_across
 
 Array = np.ndarray
 Bounds = tuple[int, int, int, int]

@@ -3,10 +3,13 @@
 import numpy as np
 
 from splat_core.kernels.launch import inlined, kernel, subroutine
-from splat_core.render.cpu import layout as col
-from splat_core.render.cpu.layout import TILE
+from splat_core.render import layout as col
 
 Array = np.ndarray
+BLOCK = 4
+"""A square of 4x4 pixels fills the lanes of one vector."""
+TILE = 32
+"""A tile's 64 blocks fit the bits of one integer, and its state fits the first-level cache."""
 _DIGIT_BITS = 11
 
 

@@ -24,7 +24,8 @@ def noisy_pair(height, width):
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 40), (37, 16), (50, 71)])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_loss_and_gradient_match_the_textbook(device, size, weighted):
+def test_loss_and_gradient_match_the_textbook(backend, size, weighted):
+    device = backend.device
     image, target = noisy_pair(*size)
     weights = torch.rand(size) if weighted else torch.ones(size)
     image.requires_grad_()

@@ -51,7 +51,7 @@ def test_distant_detail_averages_out(device):
     wall = Scene.of([Solid(Shape.BOX, (0, 0, 0), (9, 0.1, 9), 0, period=0.11)], [checks], LAMP, ambient=1.0)
     near, far = (RayCaster(wall).color(look_at((0, -y, 0), (0, 0, 0), 40, 32, 32)) for y in (0.15, 5))
     assert near.std() > 0.25 and far.std() < 0.02
-    assert far.mean() == pytest.approx(0.5, abs=0.02)
+    assert far.mean().item() == pytest.approx(0.5, abs=0.02)
 
 
 def test_solids_cast_shadows():

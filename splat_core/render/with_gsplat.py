@@ -1,4 +1,4 @@
-"""The CUDA backend: gsplat's public functions and nothing else."""
+"""The other backend for CUDA: gsplat's public functions and nothing else."""
 
 import math
 

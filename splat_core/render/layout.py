@@ -9,8 +9,3 @@ X, Y, CONIC_XX, CONIC_XY, CONIC_YY, LOG_OPACITY, RED, GREEN, BLUE, DEPTH, TILT_X
 LEFT, TOP, RIGHT, BOTTOM = range(12, 16)
 ABS_X, ABS_Y = LEFT, TOP
 COLUMNS = 16
-
-BLOCK = 4
-"""A square of 4x4 pixels fills the lanes of one vector."""
-TILE = 32
-"""A tile's 64 blocks fit the bits of one integer, and its state fits the first-level cache."""
