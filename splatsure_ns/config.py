@@ -147,6 +147,10 @@ class SplatsurePipelineConfig(SplatPipelineConfig):
     datamanager: SplatsureDataManagerConfig = field(default_factory=SplatsureDataManagerConfig)
     model: SplatsureModelConfig = field(default_factory=SplatsureModelConfig)
     upsampler: UpsamplerConfig = field(default_factory=UpsamplerConfig)
+    fused_step: bool = True
+    """Update the Gaussians inside the renderer's backward pass, where the other options allow it."""
+    cuda_graph: bool = True
+    """On a GPU, record the fused step and replay it, where the other options and the photos allow it."""
 
     def length_follows_capture(self) -> bool:
         return self.model.full_recipe().suits_capture

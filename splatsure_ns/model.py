@@ -22,7 +22,7 @@ from splat_core.scoring.shown import ShownScene
 from splat_core.view import View
 from splatsure_ns.drawing import TrainedScene, probes_of, trained_range_of
 from splatsure_ns.photos.free_exposure import FreeExposure
-from splatsure_ns.photos.photo_model import PhotoModel
+from splatsure_ns.photos.photo_model import PhotoIndex, PhotoModel, row_of
 from splatsure_ns.selective.fidelity import Fidelity, fidelity
 from splatsure_ns.training.densification import Densifier
 from splatsure_ns.training.smoothing import pixel_sizes, smoothed
@@ -128,29 +128,31 @@ class SplatsureModel(SplatModel):
     def render_options(self) -> RenderOptions:
         return _PIXEL_FILTER if self.config.recipe == "mip-splatting" else super().render_options()
 
-    def posed(self, view: View, index: int) -> View:
+    def posed(self, view: View, index: PhotoIndex) -> View:
         """A training view after the camera optimizer's correction."""
         if self.config.camera_optimizer.mode == "off":
             return view
-        correction = self.camera_optimizer(slice(index, index + 1))[0]
+        correction = self.camera_optimizer(row_of(index))[0]
         rotation = view.world_to_camera[:3, :3] @ correction[:, :3].T
         top = torch.cat([rotation, -rotation @ (view.position + correction[:, 3])[:, None]], dim=1)
         return replace(view, world_to_camera=torch.cat([top, view.world_to_camera[3:]]))
 
-    def through_grid(self, image: Float[Tensor, "height width 3"], index: int) -> Float[Tensor, "height width 3"]:
+    def through_grid(
+        self, image: Float[Tensor, "height width 3"], index: PhotoIndex
+    ) -> Float[Tensor, "height width 3"]:
         """A render after one training photo's bilateral grid, if there is one."""
         if not self.config.use_bilateral_grid:
             return image
-        return self._apply_bilateral_grid(image.clamp(0, 1)[None], index, *image.shape[:2])[0]
+        return self._apply_bilateral_grid(image.clamp(0, 1)[None], int(index), *image.shape[:2])[0]
 
-    def regularizers(self) -> dict[str, Tensor]:
-        """Splatfacto's optional ones."""
+    def regularizers(self, log_scales: Float[Tensor, "n 3"] | None) -> dict[str, Tensor]:
+        """Splatfacto's optional ones. Given scales, also that on their ratio."""
         losses: dict[str, Tensor] = {}
         self.camera_optimizer.get_loss_dict(losses)
         if self.config.use_bilateral_grid:
             losses["tv_loss"] = 10 * total_variation_loss(self.bil_grids.grids)
-        if self.config.use_scale_regularization and self.step % 10 == 0:
-            smallest, largest = self.gauss_params["scales"].amin(1), self.gauss_params["scales"].amax(1)
+        if log_scales is not None:
+            smallest, largest = log_scales.amin(1), log_scales.amax(1)
             losses["scale_reg"] = 0.1 * ((largest - smallest).exp() - self.config.max_gauss_ratio).relu().mean()
         return losses
 

@@ -16,18 +16,22 @@ from torch import Tensor
 from splat_core.host.forecast import in_words
 from splat_core.host.pipeline import SplatPipeline
 from splat_core.images.resampling import Size
+from splat_core.kernels.backends import backend_of
+from splat_core.kernels.graphs import Recorder, can_record
 from splat_core.photometric import photometric_loss
 from splat_core.render import render
 from splat_core.render.records import MAX_SH_DEGREE
 from splatsure_ns.datamanager import SplatsureDataManager
 from splatsure_ns.model import SplatsureModel
-from splatsure_ns.selective.loss import masked_loss
+from splatsure_ns.photos.photo_model import row_of
 from splatsure_ns.training import length
-from splatsure_ns.training.clearance import keep_off_camera
+from splatsure_ns.training.adam import OwnAdam, is_plain_adam
 from splatsure_ns.training.photo_fitting import PhotoFitting, flaws_of
+from splatsure_ns.training.replay import Replayer, say_not_replayed
 from splatsure_ns.training.schedule import RefinementSchedule, camera_extent
 from splatsure_ns.training.stages import Stage
 from splatsure_ns.training.start import starting_scene
+from splatsure_ns.training.step import POSES, Plan, TrainingStep, Visit
 from splatsure_ns.training.supervision import SrSupervision, least_weight
 from splatsure_ns.training.surface_prior import SurfacePrior
 from splatsure_ns.upsamplers import Upscaler, choose_upscaler
@@ -95,6 +99,42 @@ class SplatsurePipeline(SplatPipeline):
         self._prior = (
             SurfacePrior.for_capture(model.landmarks, data.train_views) if model.recipe.surface_prior else None
         )
+        self._choose_step()
+
+    def _choose_step(self) -> None:
+        """The fastest kind that the options allow."""
+        data, unfused = self.datamanager, self._why_not_fused()
+        adam = None if unfused else OwnAdam(self._optimizers)
+        self._step = TrainingStep(self.model, self._fitting, self._prior, adam)
+        self._replayer: Replayer | None = None
+        if not (self.config.cuda_graph and can_record(self.device)):
+            return
+        if reason := unfused or self._why_not_replayed():
+            say_not_replayed(reason)
+        else:
+            self._indices = torch.arange(len(data.train_views), device=self.device)
+            self._replayer = Replayer(self._step.whole, Recorder(self.device), len(data.train_views))
+
+    def _why_not_fused(self) -> str | None:
+        trainer = self._trainer_config
+        reasons = {
+            "--pipeline.fused-step is off": not self.config.fused_step,
+            "gsplat renders": backend_of(self.device) == "gsplat",
+            "the recipe smooths the Gaussians": self.model.recipe.smoothing,
+            "the scene is empty": not self.model.num_points,
+            "gradients are logged or accumulated": trainer.log_gradients
+            or any(steps != 1 for steps in trainer.gradient_accumulation_steps.values()),
+            "an optimizer is not plain Adam": any(
+                trainer.optimizers[name]["optimizer"].max_norm is not None or not is_plain_adam(optimizer)
+                for name, optimizer in self._optimizers.items()
+            ),
+        }
+        return next((reason for reason, holds in reasons.items() if holds), None)
+
+    def _why_not_replayed(self) -> str | None:
+        if self.model.config.use_bilateral_grid:
+            return "the bilateral grid uploads each photo's number"
+        return "the photos differ in size" if len(set(self._photo_sizes())) > 1 else None
 
     def _default_budget(self) -> int:
         device = self.device.type
@@ -177,6 +217,7 @@ class SplatsurePipeline(SplatPipeline):
 
     def get_training_callbacks(self, training_callback_attributes: Any) -> list[TrainingCallback]:
         self._optimizers = training_callback_attributes.optimizers.optimizers
+        self._trainer_config = training_callback_attributes.trainer.config
         return [
             TrainingCallback([TrainingCallbackLocation.BEFORE_TRAIN_ITERATION], self._before_step),
             TrainingCallback([TrainingCallbackLocation.AFTER_TRAIN_ITERATION], self._after_step),
@@ -207,50 +248,46 @@ class SplatsurePipeline(SplatPipeline):
             self._plant_seeds()
         model.densifier.reset(model.means)
 
-    def get_train_loss_dict(self, step: int) -> tuple[Any, dict[str, Tensor], dict[str, Any]]:
+    def _prepare_step(self, step: int) -> tuple[Plan, Visit]:
+        """All that the host decides and fetches."""
         model, config, stage = self.model, self.model.config, self._stage(step)
         if step == self._boundary > 0:
             self._enter_hr_stage()
-        view, batch = self.datamanager.next_train(step)
-        index, scale = batch["image_idx"], self.datamanager.output_scale if stage.high_resolution else 1
-        photo, photo_view = batch["pixels"], model.posed(view, index)
-        view = photo_view.resized(view.width * scale, view.height * scale)
-        options = model.render_options() if stage.high_resolution else model.lr_render_options()
-        options = replace(options, absgrad=bool(config.use_absgrad), depth=self._prior is not None)
         lifetime = stage if model.recipe.fresh_hr_model else Stage(0, self._horizon, stage.high_resolution)
         sh_degree = (step - lifetime.start) // max(1, lifetime.scaled(config.sh_degree_interval))
-        scene = model.scene(sh_degree)
-        rendering = render(scene, view, options)
-        self._seen = rendering.footprints, view
+        plan = Plan(
+            high_resolution=stage.high_resolution,
+            scale=self.datamanager.output_scale if stage.high_resolution else 1,
+            sh_degree=min(sh_degree, config.sh_degree or 0),
+            observes=self._schedule(stage).is_active(step + 1 - stage.start),
+            looks_off_photo=self._prior is not None and step % 2 == 0 and step > _SETTLING_STEPS,
+            limits_scale_ratio=config.use_scale_regularization and step % 10 == 0,
+        )
+        view, batch = self.datamanager.next_train(step)
+        index, adam, settings = batch["image_idx"], self._step.adam, None
+        target = None if self._supervision is None else self._supervision.target(index)
+        if adam is not None:
+            moves_poses = self._replayer is not None and POSES in self._optimizers
+            settings = adam.next_settings([*plan.groups, POSES] if moves_poses else plan.groups)
+        return plan, Visit(index, view, batch["pixels"], target, settings)
 
-        background = model.training_background()
-        image = model.through_grid(rendering.over(background), index)
-        image = image.clamp(0, 1) if model.recipe.clamps_render else image
-        photo_weight = 1 - config.sr_weight if scale > 1 else 1.0
-        losses = {"lr_loss": photo_weight * self._fitting.loss(image, photo, index, background)}
-        if self._supervision is not None:
-            target = self._supervision.target(index)
-            upscaled, mask = model.photos.neutral(target.pixels, index, background), target.pixels.mask
-            sr_loss = masked_loss(image, upscaled, mask, model.ssim_weight, target.weights.float())
-            losses["sr_loss"] = config.sr_weight * sr_loss
-        if self._prior is not None:
-            prior = self._prior.in_photo(rendering, photo)
-            if step % 2 == 0 and step > _SETTLING_STEPS:
-                opaque = photo.alpha is None and photo.mask is None and config.background_color == "random"
-                prior = prior + self._prior.off_photo(scene, photo_view, model.lr_render_options(), opaque)
-            losses["surface_prior"] = photo_weight * prior
-        return {}, losses | model.regularizers(), {"gaussian_count": model.num_points}
+    def get_train_loss_dict(self, step: int) -> tuple[Any, dict[str, Tensor], dict[str, Any]]:
+        return {}, self._step.losses(*self._prepare_step(step)), {"gaussian_count": self.model.num_points}
+
+    def whole_step(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, Any]] | None:
+        if self._replayer is None:
+            return None
+        plan, visit = self._prepare_step(step)
+        visit = replace(visit, index=self._indices[row_of(visit.index)])
+        return *self._replayer.run(plan, visit, self._step.state()), {"gaussian_count": self.model.num_points}
 
     def _after_step(self, step: int) -> None:
         model, views, stage = self.model, self.datamanager.train_views, self._stage(step)
         schedule, done = self._schedule(stage), step + 1 - stage.start
-        footprints, view = self._seen
-        self._fitting.hold_frame()
-        if model.recipe.keeps_off_cameras:
-            keep_off_camera(model.gauss_params["scales"], model.means, view)
-        if footprints is None or not schedule.is_active(done):
+        if self._replayer is None:
+            self._step.finish()
+        if not model.num_points or not schedule.is_active(done):
             return
-        model.densifier.observe(footprints, view)
         if rule := schedule.refinement(done):
             model.densifier.refine(model.gauss_params, self._optimizers, rule)
             model.update_smoothing(views)

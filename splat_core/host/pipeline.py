@@ -95,6 +95,10 @@ class SplatPipeline(VanillaPipeline):
         """In words, given how long the latest steps took. It must not change the run."""
         return in_words((total_steps - steps_done) * step_seconds)
 
+    def whole_step(self, step: int) -> tuple[torch.Tensor, dict[str, torch.Tensor], dict[str, Any]] | None:
+        """The loss, its parts and the metrics, if the pipeline takes the step itself. None leaves it to the host."""
+        return None
+
     def saves_after(self, step: int) -> bool:
         """Whether something slow or fragile comes next."""
         return False

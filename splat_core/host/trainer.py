@@ -211,7 +211,7 @@ class SplatTrainer(Trainer):
             initial, decay = self.config.optimizers[name]["optimizer"].lr, self.config.optimizers[name]["scheduler"]
             rate = decay.rate(initial, progress) if decay else initial
             optimizer.param_groups[0]["lr"] = rate * self.pipeline.rate_factor(name, step)
-        return super().train_iteration(step)
+        return self.pipeline.whole_step(step) or super().train_iteration(step)
 
     def _finish_step(self, step: int) -> None:
         self.steps_done, self._interrupts.mid_step = step + 1, False

@@ -9,6 +9,7 @@ import torch
 from gsplat.strategy import ops
 from torch import Tensor, nn
 
+from splat_core.render.arithmetic.learning import observed
 from splat_core.render.records import Footprints
 from splat_core.view import View
 
@@ -45,11 +46,15 @@ class Densifier(nn.Module):
         for name in ("gradient_sums", "view_counts", "screen_sizes"):
             self.register_buffer(name, means.new_zeros(len(means)))
 
+    def statistics(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.gradient_sums, self.view_counts, self.screen_sizes
+
     def observe(self, footprints: Footprints, view: View) -> None:
         x, y = footprints.centre_gradients().unbind(1)
-        self.gradient_sums.add_(torch.hypot(x, y * (view.height / view.width)), alpha=view.width / 2)
-        self.view_counts.add_(footprints.radii > 0)
-        self.screen_sizes.clamp_(min=footprints.radii / max(view.width, view.height))
+        frame = view.width, view.height, max(view.width, view.height)
+        self.gradient_sums, self.view_counts, self.screen_sizes = observed(
+            self.statistics(), footprints.radii, x, y, frame
+        )
 
     @torch.no_grad()
     def refine(self, parameters: nn.ParameterDict, optimizers: Optimizers, rule: Refinement) -> None:

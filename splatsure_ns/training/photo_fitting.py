@@ -14,6 +14,7 @@ from splat_core.images.resampling import resize, size_of
 from splat_core.render import render
 from splatsure_ns.photos.estimation import estimate_flaws
 from splatsure_ns.photos.flaws import CLEAN, Flaws
+from splatsure_ns.photos.photo_model import PhotoIndex
 from splatsure_ns.photos.poses import FrameAnchor
 from splatsure_ns.selective.loss import Image, masked_loss
 
@@ -63,7 +64,7 @@ class PhotoFitting:
             covered = (rendering.alpha[..., 0] > 0.5) & photo.solid()
             model.photos.fit_exposure(index, seen, replace(photo, mask=covered), blend=1.0)
 
-    def loss(self, image: Image, photo: Pixels, index: int, background: Float[Tensor, "3"]) -> Float[Tensor, ""]:
+    def loss(self, image: Image, photo: Pixels, index: PhotoIndex, background: Float[Tensor, "3"]) -> Float[Tensor, ""]:
         """Of a render at any size, as this photo's camera would have recorded it. Also refits that camera."""
         model, photos = self._model, self._model.photos
         small = resize(image, size_of(photo.rgb), model.recipe.shrink_filter)

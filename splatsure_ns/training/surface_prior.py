@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,9 +12,8 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from splat_core.capture.pixels import Pixels
-from splat_core.gaussians import Gaussians
 from splat_core.images.resampling import resize, size_of
-from splat_core.render import Rendering, RenderOptions, render
+from splat_core.render import Rendering, RenderOptions
 from splat_core.view import View
 
 _WIDE_SPACING = 0.2  # Between photos, over their distance to the scene: the prior has its full strength from here on.
@@ -23,6 +22,7 @@ _EDGE_SHARPNESS = 10.0
 _IN_PHOTO, _OFF_PHOTO, _EMPTINESS = 0.3, 0.5, 0.1
 
 Plane = Float[Tensor, "height width 1"]
+Draw = Callable[[View, RenderOptions], Rendering]
 
 
 def roughness(depth: Plane, colors: Float[Tensor, "height width 3"], weights: Plane) -> Float[Tensor, ""]:
@@ -60,12 +60,12 @@ class SurfacePrior:
         weights = alpha if photo.mask is None else alpha * photo.mask[..., None]
         return self.strength * _IN_PHOTO * roughness(depth, photo.rgb / 255, weights)
 
-    def off_photo(self, gaussians: Gaussians, view: View, options: RenderOptions, opaque: bool) -> Float[Tensor, ""]:
+    def off_photo(self, draw: Draw, view: View, options: RenderOptions, opaque: bool) -> Float[Tensor, ""]:
         """From a random place near the view, where floaters and gaps show that line up with every photo."""
         pose = view.world_to_camera.detach().clone()
         pose[:3, 3] += self.spacing * torch.randn(3, device=pose.device)
         nearby = replace(view, world_to_camera=pose).resized(-(-view.width // 2), -(-view.height // 2))
-        rendering = render(gaussians, nearby, replace(options, depth=True))
+        rendering = draw(nearby, replace(options, depth=True))
         assert rendering.depth is not None
         loss = _OFF_PHOTO * roughness(rendering.depth, rendering.color, rendering.alpha)
         return self.strength * (loss + _EMPTINESS * (1 - rendering.alpha).mean() if opaque else loss)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -57,7 +59,7 @@ def test_the_surface_prior_fades_a_floater_and_fills_only_opaque_scenes(device):
         count, opacities = len(means), torch.full((len(means),), 0.5, device=device, requires_grad=True)
         fields = torch.tensor(means), torch.ones(count, 4), torch.tensor(sizes)[:, None].repeat(1, 3)
         scene = Gaussians(*(field.to(device) for field in fields), opacities, torch.zeros(count, 3, device=device))
-        loss = SurfacePrior(0.1, 1.0).off_photo(scene, facing(4.0).to(device), RenderOptions(), opaque)
+        loss = SurfacePrior(0.1, 1.0).off_photo(partial(render, scene), facing(4.0).to(device), RenderOptions(), opaque)
         return torch.autograd.grad(loss, opacities)[0]
 
     wall, floater = [0.0, 0.0, 0.0], [0.0, 0.0, -2.0]

@@ -24,7 +24,7 @@ def losses_of_each_step(config):
 
     def recording(**arguments):
         result = step(**arguments)
-        seen.append((trainer.pipeline._seen[1].width, set(result[1])))
+        seen.append((trainer.pipeline._step.view.width, set(result[1])))
         return result
 
     trainer.pipeline.get_train_loss_dict = recording

@@ -1,0 +1,90 @@
+"""Replaying the training step as a CUDA graph, which spares the host hundreds of launches a step."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any
+
+from torch import Tensor
+
+from splat_core.kernels.graphs import Recorder
+from splat_core.render.capacity import Capacity
+from splatsure_ns.training.step import Losses, Plan, Visit
+
+Outcome = tuple[Tensor, Losses]
+_STEPS_BETWEEN_LOOKS = 10  # At the capacity. The host reads the loss back as often.
+
+
+def say_not_replayed(reason: str) -> None:
+    print(f"Steps are launched one by one, not replayed as a CUDA graph: {reason}.")
+
+
+def _mapped(record: Any, function: Callable[[Tensor], Any]) -> Any:
+    """A nest of dataclasses, with something else for each tensor."""
+    if is_dataclass(record) and not isinstance(record, type):
+        return replace(record, **{each.name: _mapped(getattr(record, each.name), function) for each in fields(record)})
+    return function(record) if isinstance(record, Tensor) else record
+
+
+def _tensors(record: Any) -> list[Tensor]:
+    found: list[Tensor] = []
+    _mapped(record, found.append)
+    return found
+
+
+@dataclass(frozen=True)
+class _Recording:
+    inputs: list[Tensor]
+    replay: Callable[[], None]
+    outcome: Outcome
+
+
+class Replayer:
+    """Each kind of step runs plainly until it has once gone by without a wait. It is then recorded, and replayed."""
+
+    def __init__(self, step: Callable[[Plan, Visit, Capacity], Outcome], recorder: Recorder, photos: int) -> None:
+        self._step, self._recorder, self._capacity = step, recorder, Capacity(patience=photos)
+        self._rehearsed: set[Hashable] = set()
+        self._recordings: dict[Hashable, _Recording] = {}
+        self._places: list[tuple[int, int]] = []
+        self._steps, self._has_failed = 0, False
+
+    def run(self, plan: Plan, visit: Visit, state: Iterable[Tensor]) -> Outcome:
+        """`state` is each tensor that a step keeps and that may be replaced between steps, the centres first."""
+        self._drop_what_is_stale([(tensor.data_ptr(), len(tensor)) for tensor in state])
+        kind = plan, _mapped(visit, lambda tensor: (tensor.shape, tensor.dtype))
+        if kind in self._rehearsed and kind not in self._recordings and not self._has_failed:
+            self._record(kind, plan, visit)
+        if recording := self._recordings.get(kind):
+            for own, given in zip(recording.inputs, _tensors(visit), strict=True):
+                own.copy_(given)
+            recording.replay()
+            return recording.outcome
+        waits = self._capacity.waits
+        outcome = self._recorder.rehearse(lambda: self._step(plan, visit, self._capacity))
+        if self._capacity.waits == waits:
+            self._rehearsed.add(kind)
+        return outcome
+
+    def _drop_what_is_stale(self, places: list[tuple[int, int]]) -> None:
+        """A graph holds addresses and sizes."""
+        self._steps += 1
+        if places != self._places or (self._steps % _STEPS_BETWEEN_LOOKS == 0 and self._capacity.is_tight()):
+            self._capacity.refit(growth=places[0][1] / (self._places or places)[0][1])
+            self._places = places
+            self._drop_all()
+
+    def _drop_all(self) -> None:
+        self._rehearsed.clear()
+        self._recordings.clear()
+        self._recorder.start_over()
+
+    def _record(self, kind: Hashable, plan: Plan, visit: Visit) -> None:
+        own = _mapped(visit, Tensor.clone)
+        try:
+            replay, outcome = self._recorder.record(lambda: self._step(plan, own, self._capacity))
+        except Exception as error:  # A fault of the step's own will show again when it runs plainly.
+            say_not_replayed(f"recording failed ({str(error).strip().partition(chr(10))[0]})")
+            self._has_failed = True
+            self._drop_all()
+        else:
+            self._recordings[kind] = _Recording(_tensors(own), replay, outcome)
