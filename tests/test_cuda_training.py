@@ -10,7 +10,7 @@ import torch
 
 pytest.importorskip("nerfstudio")
 
-from tests.conftest import needs_cuda  # noqa: E402
+from tests.conftest import gsplat_fault, needs_cuda, needs_triton  # noqa: E402
 from tests.rosplat_ns import runs as rosplat_runs  # noqa: E402
 from tests.splatsure_ns import runs as splatsure_runs  # noqa: E402
 
@@ -31,6 +31,7 @@ def splatsure_on(device_type, data, output, steps, **options):
         {"model__recipe": "mip-splatting"},
         {"model__use_bilateral_grid": True, "model__camera_optimizer__mode": "SO3xR3"},
         {"datamanager__cache_gigabytes": 0.0},
+        {"cuda_graph": False},
     ],
     ids=str,
 )
@@ -54,12 +55,9 @@ def test_rosplat_learns_as_well_as_on_a_cpu_and_opens_there(tiny_capture, tmp_pa
     assert max(psnrs) - min(psnrs) < 0.5
 
 
-@pytest.mark.parametrize("step", [60, 160], ids=["LR", "HR"])
-def test_only_gsplat_waits_for_the_gpu_in_a_splatsure_step(tiny_capture, tmp_path, step):
-    trainer = splatsure_runs.prepare(splatsure_on("cuda", tiny_capture, tmp_path, 200))
-    trainer.train()
-    supervision, waits = trainer.pipeline._supervision, []
-    trainer.pipeline._supervision = supervision if step >= 100 else None
+def waits_in(trainer, step):
+    """The call stack of each wait for the GPU."""
+    waits = []
     with warnings.catch_warnings():
         warnings.simplefilter("always")
         torch.cuda.set_sync_debug_mode("warn")
@@ -69,6 +67,34 @@ def test_only_gsplat_waits_for_the_gpu_in_a_splatsure_step(tiny_capture, tmp_pat
             trainer.pipeline._after_step(step)
         finally:
             torch.cuda.set_sync_debug_mode("default")
+    return waits
+
+
+@needs_triton
+def test_the_default_recipe_is_replayed_and_then_seldom_waits(tiny_capture, tmp_path, capsys):
+    trainer = splatsure_runs.prepare(splatsure_on("cuda", tiny_capture, tmp_path, 300))
+    trainer.train()
+    assert "CUDA graph" not in capsys.readouterr().out and trainer.pipeline._replayer._recordings
+    # One step in ten looks at the capacity, and may have the next four rehearsed and recorded.
+    assert sum(not waits_in(trainer, step) for step in range(290, 300)) >= 5
+
+
+@needs_triton
+def test_a_recording_that_cuda_breaks_off_leaves_a_run_that_goes_on(tiny_capture, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("splatsure_ns.training.step.keep_off_camera", lambda scales, *_: scales.sum().item())
+    pipeline = splatsure_runs.train(splatsure_on("cuda", tiny_capture, tmp_path, 100))
+    assert capsys.readouterr().out.count("recording failed") == 1
+    assert pipeline.get_average_eval_image_metrics()["psnr"] > 15
+
+
+@pytest.mark.parametrize("step", [60, 160], ids=["LR", "HR"])
+def test_only_gsplat_waits_for_the_gpu_in_a_splatsure_step(tiny_capture, tmp_path, monkeypatch, step):
+    if fault := gsplat_fault(monkeypatch):
+        pytest.skip(fault)
+    trainer = splatsure_runs.prepare(splatsure_on("cuda", tiny_capture, tmp_path, 200))
+    trainer.train()
+    trainer.pipeline._supervision = trainer.pipeline._supervision if step >= 100 else None
+    waits = waits_in(trainer, step)
     assert waits, "gsplat reads the number of tile overlaps back"
     library = Path(gsplat.__file__).parent
     ours = [stack for stack in waits if not any(Path(frame.filename).is_relative_to(library) for frame in stack)]

@@ -1,7 +1,8 @@
 """Times a whole training step through the real commands, beside OpenSplat and stock splatfacto.
 
 All train on the same photos at full size, from the same points, with one SH degree and no densification.
-Ours is an HR step of the SRGS recipe, which adds no points: the LR loss, and the SR loss on every pixel.
+Our plain step is an HR step of the SRGS recipe: the LR loss, and the SR loss on every pixel. The default recipe's adds
+the poses, the exposures, the blur and the surface prior, whose second render begins after 100 steps.
 """
 
 import json
@@ -32,7 +33,9 @@ def _per_step(finished: Finished, pattern: str, first: int, last: int) -> float:
     return (finished.time_of(pattern.format(last)) - finished.time_of(pattern.format(first))) / (last - first)
 
 
-def nerfstudio_step(method: str, capture: Path, sh_degree: int, steps: int) -> tuple[float, float]:
+def nerfstudio_step(
+    method: str, capture: Path, sh_degree: int, steps: int, recipe: str = "srgs"
+) -> tuple[float, float]:
     """Seconds a step, and peak gigabytes. The first `steps` warm up and fill the caches."""
     with TemporaryDirectory() as scratch:
         words = ["--data", capture, "--output-dir", scratch, "--max-num-iterations", 2 * steps + 1]
@@ -42,10 +45,12 @@ def nerfstudio_step(method: str, capture: Path, sh_degree: int, steps: int) -> t
         # Both go on gathering their densification statistics, but never act on them.
         words += flags("pipeline.model", warmup_length=10**6, stop_split_at=10**6)
         if method == "splatsure":
-            words += flags("pipeline.model", recipe="srgs", max_gaussians=10**7)
+            words += flags("pipeline.model", recipe=recipe, max_gaussians=10**7)
+            words += flags("pipeline.model", start="points", lr_fraction=0, sr_weighting="everywhere")
             words += flags("pipeline.upsampler", name="builtin", cache_dir=scratch)
         factor = 4 if method == "splatsure" else 1
         finished = run("ns-train", method, *words, "nerfstudio-data", "--downscale-factor", factor)
+    print("".join(line for _, line in finished.lines if "CUDA graph" in line or "falls to gsplat" in line), end="")
     return _per_step(finished, r"^{} \(", steps, 2 * steps), finished.peak_gigabytes
 
 

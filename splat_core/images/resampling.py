@@ -24,6 +24,10 @@ def resize_planes(
     """Differentiable, on any device."""
     if images.shape[2:] == size[::-1]:
         return images
+    (width, height), (rows, columns) = size, images.shape[2:]
+    if how == "area" and rows % height == columns % width == 0:  # A third of the time that torch's pooling takes.
+        sums = images.unflatten(2, (height, -1)).sum(3).unflatten(3, (width, -1)).sum(4)
+        return sums * (width * height / (rows * columns))
     antialias = how in ("bilinear", "bicubic")
     return torch.nn.functional.interpolate(images, size[::-1], mode=how.removeprefix("sharp-"), antialias=antialias)
 

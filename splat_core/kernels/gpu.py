@@ -67,19 +67,7 @@ class _TritonDialect(Dialect):
 
 
 # Wrapped, since the interpreter replaces Triton's functions only where they are looked up in `tl`.
-_dialect = _TritonDialect(
-    triton.jit,
-    {
-        portable.absolute: _absolute,
-        portable.ceil: _ceil,
-        portable.floor: _floor,
-        portable.log: _log,
-        portable.sqrt: _sqrt,
-        portable.where: _where,
-        portable.maximum: _maximum,
-        portable.minimum: _minimum,
-    },
-)
+_dialect = _TritonDialect(triton.jit, {getattr(portable, name): globals()[f"_{name}"] for name in portable.PRIMITIVES})
 
 
 class Kernel:

@@ -1,5 +1,6 @@
 """Recording work as a CUDA graph."""
 
+import gc
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -47,12 +48,16 @@ class Recorder:
                 graph.capture_end()
 
         generator = torch.cuda.default_generators[self._stream.device.index]
-        spare_state = generator.clone_state()
+        spare_state, collects = generator.clone_state(), gc.isenabled()
+        gc.disable()  # Freeing a forgotten graph now would break the recording.
         try:
             result = self.rehearse(capture)
         except Exception:
             generator.graphsafe_set_state(spare_state)  # Its own may be left waiting for the recording to end.
             raise
+        finally:
+            if collects:
+                gc.enable()
         self._pool = graph.pool()
         return graph.replay, result
 

@@ -5,6 +5,7 @@ Stating the vectors outright is certain, and LLVM still lowers them to whatever 
 Plain numbers mix freely with lanes.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -19,6 +20,8 @@ Lanes: TypeAlias = Any
 
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 INTS = ir.VectorType(ir.IntType(32), LANES)
+EVEN_AND_ODD = [INTS(list(range(start, 2 * LANES, 2))) for start in (0, 1)]
+"""Shuffles of a pair of vectors."""
 _FLAGS = ir.VectorType(ir.IntType(1), LANES)
 
 
@@ -83,9 +86,39 @@ for _function, _in_place, _name in [
 ]:
     _overload_operator(_function, getattr(ir.IRBuilder, _name))
     _overload_operator(_in_place, getattr(ir.IRBuilder, _name))
-_overload_operator(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), _mask)
-_overload_operator(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), _mask)
+for _function, _sign in [
+    (operator.lt, "<"),
+    (operator.le, "<="),
+    (operator.gt, ">"),
+    (operator.ge, ">="),
+    (operator.eq, "=="),
+]:
+    _overload_operator(_function, lambda builder, a, b, sign=_sign: builder.fcmp_ordered(sign, a, b), _mask)
+_overload_operator(operator.ne, lambda builder, a, b: builder.fcmp_unordered("!=", a, b), _mask)
 _overload_operator(operator.and_, ir.IRBuilder.and_, _mask)
+_overload_operator(operator.or_, ir.IRBuilder.or_, _mask)
+
+
+@overload(operator.neg, jit_options={"forceinline": True})
+def _(a):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+    return (lambda a: a * -1.0) if a == lanes_type else None
+
+
+def _polynomial(builder: Any, x: Any, highest: float, *others: float) -> Any:
+    result = FLOATS(highest)
+    for coefficient in others:
+        result = _call(builder, "fmuladd", result, x, FLOATS(coefficient))
+    return result
+
+
+def _emit_log(builder: Any, value: Any) -> Any:
+    """For positive, finite values. The mantissa is taken from √½ to √2, where the series of artanh is short."""
+    pattern = builder.bitcast(value, INTS)
+    exponent = builder.ashr(builder.sub(pattern, INTS(0x3F3504F3)), INTS(23))
+    mantissa = builder.bitcast(builder.sub(pattern, builder.shl(exponent, INTS(23))), FLOATS)
+    s = builder.fdiv(builder.fsub(mantissa, FLOATS(1.0)), builder.fadd(mantissa, FLOATS(1.0)))
+    series = builder.fmul(s, _polynomial(builder, builder.fmul(s, s), 2 / 9, 2 / 7, 2 / 5, 2 / 3, 2.0))
+    return _call(builder, "fmuladd", builder.sitofp(exponent, FLOATS), FLOATS(math.log(2)), series)
 
 
 def _emit_exp2(builder: Any, power: Any) -> Any:
@@ -93,9 +126,8 @@ def _emit_exp2(builder: Any, power: Any) -> Any:
     rounder = FLOATS(12582912.0)  # Adding 1.5·2²³ leaves the nearest integer in the low mantissa bits.
     shifted = builder.fadd(power, rounder)
     fraction = builder.fsub(power, builder.fsub(shifted, rounder))
-    result = FLOATS(1.32764720e-3)
-    for coefficient in (9.67554133e-3, 5.55071327e-2, 2.40221197e-1, 6.93146967e-1, 1.00000007):
-        result = _call(builder, "fmuladd", result, fraction, FLOATS(coefficient))
+    coefficients = 1.32764720e-3, 9.67554133e-3, 5.55071327e-2, 2.40221197e-1, 6.93146967e-1, 1.00000007
+    result = _polynomial(builder, fraction, *coefficients)
     exponent = builder.shl(builder.bitcast(shifted, INTS), INTS(23))
     return builder.bitcast(builder.add(builder.bitcast(result, INTS), exponent), FLOATS)
 
@@ -103,7 +135,11 @@ def _emit_exp2(builder: Any, power: Any) -> Any:
 spread = _lanewise(1, lambda builder, a: a)
 absolute = _lanewise(1, lambda builder, a: _call(builder, "fabs", a))
 sqrt = _lanewise(1, lambda builder, a: _call(builder, "sqrt", a))
+ceil = _lanewise(1, lambda builder, a: _call(builder, "ceil", a))
+floor = _lanewise(1, lambda builder, a: _call(builder, "floor", a))
 exp2 = _lanewise(1, _emit_exp2)
+log = _lanewise(1, _emit_log)
+maximum = _lanewise(2, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 minimum = _lanewise(2, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 fma = _lanewise(3, lambda builder, a, b, c: _call(builder, "fmuladd", a, b, c))
 where = _lanewise(3, ir.IRBuilder.select)
@@ -131,10 +167,9 @@ def totals(_: Any, vectors: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         level = cgutils.unpack_tuple(builder, args[0])
         level += [FLOATS(0.0)] * (LANES - len(level))
-        even, odd = (INTS(list(range(start, 2 * LANES, 2))) for start in (0, 1))
         while len(level) > 1:
             pairs = zip(level[::2], level[1::2], strict=True)
-            level = [builder.fadd(*(builder.shuffle_vector(a, b, half) for half in (even, odd))) for a, b in pairs]
+            level = [builder.fadd(*(builder.shuffle_vector(a, b, half) for half in EVEN_AND_ODD)) for a, b in pairs]
         return level[0]
 
     return lanes_type(vectors), generate

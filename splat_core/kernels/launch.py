@@ -1,21 +1,19 @@
 """Compiling CPU kernels on first use, and calling them with tensors from any thread."""
 
 import functools
-import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
-import numpy as np
 import torch
 from numba.core import event
 
 from splat_core.files.digests import digest
 from splat_core.kernels import lanes, portable
 from splat_core.kernels.exclusive import exclusively
-from splat_core.kernels.portable import Dialect, Scalar
+from splat_core.kernels.portable import Dialect
 
 # OpenMP shares torch's own threads. With another pool, each spins on the cores while the other works.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
@@ -27,28 +25,7 @@ inlined = numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, no_c
 subroutine = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 
 
-def _choose(condition: bool, a: Scalar, b: Scalar) -> Scalar:
-    return a if condition else b
-
-
-def _single_log(x: Scalar) -> Scalar:
-    return np.float64(math.log(np.float32(x)))
-
-
-on_scalars = Dialect(
-    inlined,
-    {
-        portable.absolute: abs,
-        portable.ceil: np.ceil,
-        portable.floor: np.floor,
-        portable.log: _single_log,
-        portable.sqrt: math.sqrt,
-        portable.where: _choose,
-        portable.maximum: max,
-        portable.minimum: min,
-    },
-)
-on_lanes = Dialect(inlined, {portable.absolute: lanes.absolute, portable.sqrt: lanes.sqrt, portable.where: lanes.where})
+on_lanes = Dialect(inlined, {getattr(portable, name): getattr(lanes, name) for name in portable.PRIMITIVES})
 
 
 class _CompileNotice(event.Listener):

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from splat_core.kernels.lanes import FLOATS, INTS, LANES, lanes_type
+from splat_core.kernels.lanes import EVEN_AND_ODD, FLOATS, INTS, LANES, lanes_type
 
 _ALIGNMENT = ir.IntType(32)(4)
 _QUAD = ir.VectorType(ir.FloatType(), 4)
@@ -50,7 +50,12 @@ def load_first(_: Any, array: Any, offset: Any, count: Any) -> Any:
 def store_first(_: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args, args[2])
-        _masked(builder, "store", ir.VoidType(), args[3], address, _ALIGNMENT, _first(builder, args[2]))
+        # Without AVX-512, a masked store is many times slower than a plain one.
+        with builder.if_else(builder.icmp_signed(">=", args[2], args[2].type(LANES)), likely=True) as (whole, part):
+            with whole:
+                builder.store(args[3], address, align=4)
+            with part:
+                _masked(builder, "store", ir.VoidType(), args[3], address, _ALIGNMENT, _first(builder, args[2]))
 
     return types.void(array, types.int64, types.int64, lanes_type), generate
 
@@ -69,6 +74,50 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         builder.store(args[2], _address(context, builder, signature, args, args[1].type(LANES)), align=4)
 
     return types.void(array, types.int64, lanes_type), generate
+
+
+def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
+    for _ in range(4):
+        pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+        vectors = [builder.shuffle_vector(a, b, half) for half in EVEN_AND_ODD for a, b in pairs]
+    return vectors
+
+
+def _row_addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    """From a table, its first row and column, and how many of each. The last row stands in for those past it."""
+    table, row, rows, column, columns = args[:5]
+    width = builder.extract_value(context.make_array(signature.args[0])(context, builder, table).shape, 1)
+    corner, last = builder.add(builder.mul(row, width), column), builder.sub(rows, rows.type(1))
+    steps = (builder.select(builder.icmp_signed("<", last, last.type(k)), last, last.type(k)) for k in range(LANES))
+    offsets = [builder.add(corner, builder.mul(step, width)) for step in steps]
+    return [_address(context, builder, signature, (table, offset), columns) for offset in offsets]
+
+
+@intrinsic
+def load_columns(_: Any, table: Any, row: Any, rows: Any, column: Any, columns: Any) -> Any:
+    """Up to 16 columns of up to 16 rows, with a lane for each row. Spare lanes repeat the last; spare columns are 0."""
+    result = types.UniTuple(lanes_type, LANES)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask, addresses = _first(builder, args[4]), _row_addresses(context, builder, signature, args)
+        vectors = [_masked(builder, "load", FLOATS, address, _ALIGNMENT, mask, FLOATS(0.0)) for address in addresses]
+        return context.make_tuple(builder, result, _transposed(builder, vectors))
+
+    return result(table, *[types.int64] * 4), generate
+
+
+@intrinsic
+def store_columns(_: Any, table: Any, row: Any, rows: Any, column: Any, columns: Any, vectors: Any) -> Any:
+    """The reverse, from a tuple of up to 16. Spare lanes are ignored."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        given, mask = cgutils.unpack_tuple(builder, args[5]), _first(builder, args[4])
+        lines = _transposed(builder, given + [FLOATS(0.0)] * (LANES - len(given)))
+        # Backwards, so that the last row's own lane overwrites the spare ones.
+        for line, address in reversed(list(zip(lines, _row_addresses(context, builder, signature, args), strict=True))):
+            _masked(builder, "store", ir.VoidType(), line, address, _ALIGNMENT, mask)
+
+    return types.void(table, *[types.int64] * 4, vectors), generate
 
 
 def _quad_addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import torch
 
 Scalar: TypeAlias = Any
-"""One Gaussian's value in Numba, and a block of Gaussians' values in Triton."""
+"""A value for each of several Gaussians: lanes in Numba, and a block in Triton. A plain number may stand in."""
 
 # A dialect swaps these for its own. Left as they are, they let the arithmetic run on tensors.
 absolute: Any = torch.abs
@@ -23,6 +23,7 @@ where: Any = torch.where
 # What these two make of NaN differs between the compilers, so nothing may count on it.
 maximum: Any = torch.maximum
 minimum: Any = torch.minimum
+PRIMITIVES = ("absolute", "ceil", "floor", "log", "sqrt", "where", "maximum", "minimum")
 
 
 class Dialect:

@@ -18,6 +18,7 @@ def _window(device: torch.device, channels: int) -> Float[Tensor, "channels 1 1 
 
 def _blur(maps: Float[Tensor, "maps 3 height width"]) -> Float[Tensor, "maps 3 height width"]:
     window = _window(maps.device, 3)
+    maps = maps.contiguous()  # With the channels last it would go to cuDNN, whose TF32 is too coarse for a variance.
     across = torch.nn.functional.conv2d(maps, window, padding=(0, RADIUS), groups=3)
     return torch.nn.functional.conv2d(across, window.mT, padding=(RADIUS, 0), groups=3)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor
 
 from splat_core.render import layout as col
@@ -12,7 +12,7 @@ from splat_core.render.records import RenderOptions
 from splat_core.view import View
 
 Splats = Float[Tensor, "n 16"]
-Radii = Int[Tensor, " n"]
+Radii = Float[Tensor, " n"]
 Planes = Float[Tensor, "channels height width"]
 """Red, green, blue, alpha and perhaps summed depth."""
 PoseGradient = Float[Tensor, "4 4"] | None

@@ -88,7 +88,7 @@ def render_gaussians(gaussians: Gaussians, view: View, options: RenderOptions) -
         splats.register_hook(gradients.append)
     first = setup.centre_column
     return replace(
-        draw(splats, view, options), footprints=Footprints(radii, lambda: gradients[-1][:, first : first + 2])
+        draw(splats, view, options), footprints=Footprints(radii.int(), lambda: gradients[-1][:, first : first + 2])
     )
 
 

@@ -11,19 +11,20 @@ from splat_core.kernels.launch import workers
 from splat_core.render import layout as col
 from splat_core.render.cpu import composite as tiles
 from splat_core.render.cpu import passes
+from splat_core.render.cpu.rows import Form
 from splat_core.render.cpu.tile_state import STATE_SIZE
 from splat_core.render.cpu.tiling import list_by_tile
-from splat_core.render.passes import GEOMETRY, Fields, Lesson, Planes, PoseGradient, Radii, Setup, Splats
+from splat_core.render.passes import Fields, Lesson, Planes, PoseGradient, Radii, Setup, Splats
 from splat_core.render.records import RenderOptions
 from splat_core.view import View
 
 
-def _camera_and_form(setup: Setup) -> tuple[Float[Tensor, "5 4"], passes.Form]:
+def _camera_and_form(setup: Setup) -> tuple[Float[Tensor, "5 4"], Form]:
     view, options = setup.view, setup.options
     (fx, _, cx), (_, fy, cy), _ = view.intrinsics.tolist()
     rows = [*view.world_to_camera[:3].tolist(), [fx, fy, cx, cy], [view.width, view.height, options.dilation, 0]]
     form = bool(options.antialiased), setup.stored, setup.shaded, setup.skipped, setup.slots
-    return torch.tensor(rows, dtype=torch.double), form
+    return torch.tensor(rows, dtype=torch.float32), form
 
 
 def _pose_sums(wanted: bool) -> Float[Tensor, "workers _ 4"]:
@@ -32,7 +33,7 @@ def _pose_sums(wanted: bool) -> Float[Tensor, "workers _ 4"]:
 
 def project(setup: Setup, fields: Fields) -> tuple[Splats, Radii]:
     count = len(fields.means)
-    splats, radii = torch.empty(count, col.COLUMNS), torch.empty(count, dtype=torch.int32)
+    splats, radii = torch.empty(count, col.COLUMNS), torch.empty(count)
     passes.forward(workers(), *_camera_and_form(setup), fields, splats, radii)
     return splats, radii
 
@@ -40,8 +41,6 @@ def project(setup: Setup, fields: Fields) -> tuple[Splats, Radii]:
 def project_backward(
     setup: Setup, fields: Fields, splats: Splats, d_splats: Splats, gradients: Fields, with_pose: bool
 ) -> PoseGradient:
-    for gradient in gradients[:GEOMETRY]:
-        gradient.zero_()
     d_poses = _pose_sums(with_pose)
     passes.backward(*_camera_and_form(setup), fields, splats, d_splats, gradients, d_poses)
     return d_poses.sum(0).float() if with_pose else None

@@ -1,58 +1,41 @@
-"""The passes over all Gaussians. Each takes them a chunk at a time, so that its stages meet in the cache."""
+"""The passes over all Gaussians, with a lane for each of 16 at a time."""
 
 import numpy as np
 from numba import prange
 
 from splat_core.kernels.lanes import LANES
-from splat_core.kernels.launch import inlined, kernel, on_lanes, on_scalars, share, subroutine
-from splat_core.kernels.memory import load_first, store_first
+from splat_core.kernels.launch import inlined, kernel, on_lanes, share, subroutine
+from splat_core.kernels.memory import load_columns, load_first, store_first
 from splat_core.render.arithmetic import learning
 from splat_core.render.cpu.project import project, project_backward
-from splat_core.render.cpu.rows import Array, Arrays
-from splat_core.render.cpu.shade import shade, shade_backward
+from splat_core.render.cpu.rows import Array, Arrays, Form
 
-Form = tuple[bool, bool, bool, int, int]
-"""A `Setup`'s antialiased, stored, shaded, skipped and slots."""
-_CHUNK = 128
-_adam, _observed = on_lanes(learning.adam), on_scalars(learning.observed)
+_CHUNK = 8 * LANES  # Its gradients wait for Adam in the first-level cache.
+_adam, _observed = on_lanes(learning.adam), on_lanes(learning.observed)
 
 
-@subroutine
-def _forward(start: int, stop: int, camera: Array, form: Form, fields: Arrays, splats: Array, radii: Array) -> None:
-    antialiased, stored, shaded, skipped, slots = form
-    for first in range(start, stop, _CHUNK):
-        last = min(first + _CHUNK, stop)
-        project(first, last, camera, antialiased, stored, fields, splats, radii)
-        if shaded:
-            shade(first, last, camera, skipped, slots, fields, splats)
+@inlined
+def _part(count: int, worker: int, workers: int) -> tuple[int, int]:
+    """In whole vectors, so that the same lanes are summed on any number of threads."""
+    start, stop = share((count + LANES - 1) // LANES, worker, workers)
+    return start * LANES, min(stop * LANES, count)
 
 
 @kernel(parallel=True)
 def forward(workers: int, camera: Array, form: Form, fields: Arrays, splats: Array, radii: Array) -> None:
     for worker in prange(workers):
-        start, stop = share(len(splats), worker, workers)
-        _forward(start, stop, camera, form, fields, splats, radii)
-
-
-@subroutine
-def _backward(
-    start: int, stop: int, camera: Array, form: Form, fields: Arrays, splats: Array, d_splats: Array,
-    gradients: Arrays, first: int, d_pose: Array,
-) -> None:  # fmt: skip
-    antialiased, stored, shaded, skipped, slots = form
-    if shaded:
-        shade_backward(start, stop, camera, skipped, slots, fields, splats, d_splats, gradients, first)
-    project_backward(start, stop, camera, antialiased, stored, fields, splats, d_splats, gradients, first, d_pose)
+        start, stop = _part(len(splats), worker, workers)
+        project(start, stop, camera, form, fields, splats, radii)
 
 
 @kernel(parallel=True)
 def backward(
     camera: Array, form: Form, fields: Arrays, splats: Array, d_splats: Array, gradients: Arrays, d_poses: Array
 ) -> None:
-    """The geometry's gradients start at zero. `d_poses` has a matrix, or an empty one, for each worker."""
+    """Each worker adds to its own one of `d_poses`."""
     for worker in prange(len(d_poses)):
-        start, stop = share(len(splats), worker, len(d_poses))
-        _backward(start, stop, camera, form, fields, splats, d_splats, gradients, np.int64(0), d_poses[worker])
+        start, stop = _part(len(splats), worker, len(d_poses))
+        project_backward(start, stop, camera, form, fields, splats, d_splats, gradients, np.int64(0), d_poses[worker])
 
 
 @inlined
@@ -90,9 +73,7 @@ def _learn(
     )  # fmt: skip
     for first in range(start, stop, _CHUNK):
         last = min(first + _CHUNK, stop)
-        for k in range(4):
-            gradients[k].fill(0)
-        _backward(first, last, camera, form, fields, splats, d_splats, gradients, first, d_pose)
+        project_backward(first, last, camera, form, fields, splats, d_splats, gradients, first, d_pose)
         for k in range(len(settings)):
             _update(first, last, fields[k], firsts[k], seconds[k], gradients[k], others[k], settings[k])
 
@@ -101,10 +82,13 @@ def _learn(
 def _observe(start: int, stop: int, camera: Array, radii: Array, d_splats: Array, column: int, sums: Arrays) -> None:
     frame = camera[4, 0], camera[4, 1], max(camera[4, 0], camera[4, 1])
     gradient_sums, view_counts, screen_sizes = sums
-    for i in range(start, min(stop, len(gradient_sums))):
-        before = gradient_sums[i] * 1.0, view_counts[i] * 1.0, screen_sizes[i] * 1.0
-        after = _observed(before, radii[i], d_splats[i, column], d_splats[i, column + 1], frame)
-        gradient_sums[i], view_counts[i], screen_sizes[i] = after
+    for i in range(start, min(stop, len(gradient_sums)), LANES):
+        left = stop - i
+        d_x, d_y = load_columns(d_splats, i, left, column, 2)[:2]
+        before = load_first(gradient_sums, i, left), load_first(view_counts, i, left), load_first(screen_sizes, i, left)
+        after = _observed(before, load_first(radii, i, left), d_x, d_y, frame)
+        for k in range(3):
+            store_first(sums[k], i, left, after[k])
 
 
 @kernel(parallel=True)
@@ -114,6 +98,6 @@ def learn(
 ) -> None:  # fmt: skip
     """As `backward`, but the gradients go straight into Adam, and the statistics unless those are empty."""
     for worker in prange(len(d_poses)):
-        start, stop = share(len(splats), worker, len(d_poses))
+        start, stop = _part(len(splats), worker, len(d_poses))
         _learn(start, stop, camera, form, fields, splats, d_splats, firsts, seconds, others, settings, d_poses[worker])
         _observe(start, stop, camera, radii, d_splats, centre_column, statistics)

@@ -50,7 +50,7 @@ def _pose_sums(splats: Splats, wanted: bool) -> Float[Tensor, "programs 4 4"]:
 
 def project(setup: Setup, fields: Fields) -> tuple[Splats, Radii]:
     means, count = fields.means, len(fields.means)
-    splats, radii = means.new_empty(count, col.COLUMNS), means.new_empty(count, dtype=torch.int32)
+    splats, radii = means.new_empty(count, col.COLUMNS), means.new_empty(count)
     geometry.project(*_projecting(setup, fields), splats, radii)
     if setup.shaded:
         harmonics = fields.dc, fields.rest, fields.dc.shape[1], fields.rest.shape[1], setup.skipped

@@ -30,7 +30,7 @@ def project(
     gaussian = gaussians_at(means, quats, scales, opacities, i, stored)
     radius, place, covariance = outline_of(camera_at(pose, intrinsics, width, height, dilation), gaussian)
     shows, shape, box = splat_of(place, covariance, gaussian[3], antialiased)
-    tl.store(radii + i, radius.to(tl.int32), real)
+    tl.store(radii + i, radius, real)
     column = tl.arange(0, COLUMNS)[None, :]
     row = tl.where(column == DEPTH, place[2][:, None], 0.0)
     for k in tl.static_range(6):
@@ -126,7 +126,7 @@ def project_learn(
     if observes:
         before = tl.load(gradient_sums + i), tl.load(view_counts + i), tl.load(screen_sizes + i)
         centre, frame = d_splats + i * COLUMNS + centre_column, (camera[3][0], camera[3][1], tl.maximum(width, height))
-        after = observed(before, tl.load(radii + i).to(tl.float32), tl.load(centre), tl.load(centre + 1), frame)
+        after = observed(before, tl.load(radii + i), tl.load(centre), tl.load(centre + 1), frame)
         tl.store(gradient_sums + i, after[0], real)
         tl.store(view_counts + i, after[1], real)
         tl.store(screen_sizes + i, after[2], real)

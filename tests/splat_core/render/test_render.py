@@ -5,7 +5,9 @@ import pytest
 import torch
 
 from splat_core.gaussians import Gaussians
+from splat_core.kernels.backends import VARIABLE
 from splat_core.render import RenderOptions, render, render_surfels
+from tests.conftest import gsplat_fault, needs_cuda, needs_triton
 from tests.splat_core.render.dense import dense_render, dense_surfels, some_gaussians, some_view
 
 
@@ -70,6 +72,25 @@ def test_crowded_scenes_of_any_size_match_the_dense_renderer(backend, seed):
     assert alpha.max() > 0.999
     assert_near(rendering.color, color, 3e-3 if backend.name == "gsplat" else 2e-4)
     assert_near(ours.means.grad, theirs.means.grad, 5e-2 if backend.name == "gsplat" else 5e-3)
+
+
+@needs_cuda
+@needs_triton
+def test_on_cuda_a_large_scene_matches_gsplat(monkeypatch):
+    """Enough programs and atomics for a race to show."""
+    if fault := gsplat_fault(monkeypatch):
+        pytest.skip(fault)
+    scene, view = some_gaussians(200_000, 3, max_opacity=0.35, size=0.03), some_view(1001, 603).to("cuda")
+    results = []
+    for name in ("triton", "gsplat"):
+        monkeypatch.setenv(VARIABLE, name)
+        own = leaves(scene)
+        rendering = render(own.map(torch.Tensor.cuda), view, RenderOptions(antialiased=True, absgrad=True))
+        weighted_sum([rendering.color, rendering.alpha]).backward()
+        gradients = [field.grad for field in vars(own).values()]
+        results.append([rendering.color.cpu(), rendering.footprints.centre_gradients().cpu(), *gradients])
+    for pair in zip(*results, strict=True):
+        assert_near(*pair, tolerance=2e-2)
 
 
 @pytest.mark.parametrize("absgrad", [False, True])
