@@ -45,6 +45,12 @@ def device(request):
     return torch.device(request.param)
 
 
+@pytest.fixture
+def without_tf32(monkeypatch):
+    """For a network held to single precision. All other tests convolve in TF32 on CUDA, as users do."""
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+
+
 @dataclass(frozen=True)
 class Backend:
     device: torch.device

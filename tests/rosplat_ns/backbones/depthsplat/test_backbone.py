@@ -41,6 +41,7 @@ def small_inputs(device):
 
 
 @torch.no_grad()
+@pytest.mark.usefixtures("without_tf32")
 def test_prediction_follows_the_scenes_scale_and_orientation(backbone, device):
     inputs, scale = small_inputs(device), 37.0
     similarity = random_similarity(scale).to(device)

@@ -50,6 +50,7 @@ def test_releases_are_the_published_ones():
 
 @pytest.mark.parametrize("case", CASES)
 @torch.no_grad()
+@pytest.mark.usefixtures("without_tf32")
 def test_outputs_match(case, device, monkeypatch):
     path = REFERENCE / f"synthetic_{case}.safetensors"
     stored = load_file(path, str(device))

@@ -22,6 +22,9 @@ def reference(name, device="cpu"):
     return {key: tensor for part in parts for key, tensor in part.items()}
 
 
+pytestmark = pytest.mark.usefixtures("without_tf32")
+
+
 def assert_matches(ours, stored):
     assert ours.shape == stored.shape
     assert (ours - stored).abs().max() <= 2e-4 * stored.abs().max()
