@@ -13,8 +13,7 @@ from splat_core.photometric.ssim import RADIUS, WINDOW, ssim_terms
 
 Array = np.ndarray
 _TAPS = np.array(WINDOW, dtype=np.float32)
-_RING = 2 * RADIUS + 1  # Rows kept of each map. They are stored twice over, so that a window never wraps around.
-_MAPS = 7  # Four local means, then three derivatives.
+_RING = 2 * RADIUS + 1  # Rows kept of each of SSIM's three derivatives.
 _terms = inlined(ssim_terms)
 
 
@@ -27,84 +26,81 @@ def _aligned_zeros(count: int) -> Array:
 
 
 @inlined
-def _blurred(values: Array, centre: int, step: int) -> Lanes:
-    """The window is symmetric, which halves the chain of multiply-adds."""
-    total = load(values, centre) * _TAPS[RADIUS]
-    for offset in range(1, RADIUS + 1):
-        pair = load(values, centre - offset * step) + load(values, centre + offset * step)
-        total = fma(pair, _TAPS[RADIUS + offset], total)
-    return total
-
-
-@subroutine
-def _blur_across(lines: Array, rings: Array, maps: range, y: int) -> None:
-    """A line has a vector of zeros at each end, for the window to overhang."""
-    padded = rings.shape[2]
-    for index in maps:
-        row = (index * 2 * _RING + y % _RING) * padded
-        for x in range(0, padded, LANES):
-            total = _blurred(lines, index * lines.shape[1] + LANES + x, 1)
-            store(rings, row + x, total)
-            store(rings, row + _RING * padded + x, total)
-
-
-@inlined
-def _blur_down(rings: Array, index: int, y: int, x: int) -> Lanes:
-    padded = rings.shape[2]
-    return _blurred(rings, (index * 2 * _RING + (y - RADIUS) % _RING + RADIUS) * padded + x, padded)
-
-
-@inlined
 def _pixels(plane: Array, y: int, x: int) -> Lanes:
     """Zero outside the image."""
     height, width = plane.shape
     return load_first(plane, y * width + x, width - x) if 0 <= y < height else spread(0.0)
 
 
+@inlined
+def _moments_down(a: Array, b: Array, y: int, x: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """From the images themselves: two planes are less to fetch than four maps. The window is symmetric."""
+    p, q, tap = _pixels(a, y, x), _pixels(b, y, x), _TAPS[RADIUS]
+    mean_a, mean_b, squares, product = p * tap, q * tap, fma(p, p, q * q) * tap, p * q * tap
+    for offset in range(1, RADIUS + 1):
+        p, q, tap = _pixels(a, y - offset, x), _pixels(b, y - offset, x), _TAPS[RADIUS + offset]
+        r, s = _pixels(a, y + offset, x), _pixels(b, y + offset, x)
+        mean_a, mean_b = fma(p + r, tap, mean_a), fma(q + s, tap, mean_b)
+        squares = fma(fma(p, p, fma(q, q, fma(r, r, s * s))), tap, squares)
+        product = fma(fma(p, q, r * s), tap, product)
+    return mean_a, mean_b, squares, product
+
+
+@inlined
+def _across(lines: Array, index: int, x: int) -> Lanes:
+    """A line has a vector of zeros at each end, for the window to overhang."""
+    centre = index * lines.shape[1] + LANES + x
+    total = load(lines, centre) * _TAPS[RADIUS]
+    for offset in range(1, RADIUS + 1):
+        total = fma(load(lines, centre - offset) + load(lines, centre + offset), _TAPS[RADIUS + offset], total)
+    return total
+
+
+@inlined
+def _ring_row(ring: Array, y: int) -> int:
+    return y % _RING * ring.shape[1]
+
+
+@inlined
+def _ring_down(ring: Array, y: int, x: int) -> Lanes:
+    total = load(ring, _ring_row(ring, y) + x) * _TAPS[RADIUS]
+    for offset in range(1, RADIUS + 1):
+        pair = load(ring, _ring_row(ring, y - offset) + x) + load(ring, _ring_row(ring, y + offset) + x)
+        total = fma(pair, _TAPS[RADIUS + offset], total)
+    return total
+
+
 @subroutine
 def _band(start: int, stop: int, a: Array, b: Array, weights: Array, ssim_weight: float, gradient: Array) -> float:
-    """One channel's rows from `start` to `stop`. Each stage trails the one before by the window's radius."""
+    """One channel's rows from `start` to `stop`. The gradient trails the similarity by the window's radius."""
     width = a.shape[1]
-    padded = (width + LANES - 1) // LANES * LANES
-    line = padded + 2 * LANES
-    lines, rings = (
-        _aligned_zeros(_MAPS * line).reshape(_MAPS, line),
-        _aligned_zeros(_MAPS * 2 * _RING * padded).reshape(_MAPS, 2 * _RING, padded),
-    )
+    line = (width + LANES - 1) // LANES * LANES + 2 * LANES
+    lines, ring = _aligned_zeros(4 * line).reshape(4, line), _aligned_zeros(_RING * 3 * line).reshape(_RING, 3 * line)
     loss = 0.0
-    for y in range(start - RADIUS * 3, stop + RADIUS):
+    for y in range(start - RADIUS, stop + RADIUS):
         for x in range(0, width, LANES):
-            p, q = _pixels(a, y + RADIUS, x), _pixels(b, y + RADIUS, x)
-            store(lines, LANES + x, p)
-            store(lines, line + LANES + x, q)
-            store(lines, 2 * line + LANES + x, fma(p, p, q * q))
-            store(lines, 3 * line + LANES + x, p * q)
-        _blur_across(lines, rings, range(4), y + RADIUS)
-        if y < start - RADIUS:
-            continue
-
+            moments = _moments_down(a, b, y, x)
+            for index in range(4):
+                store(lines, index * line + LANES + x, moments[index])
         dissimilarity = distance = spread(0.0)
         for x in range(0, width, LANES):
-            mean_a, mean_b = _blur_down(rings, 0, y, x), _blur_down(rings, 1, y, x)
-            value, d_mean, d_squares, d_product = _terms(
-                mean_a, mean_b, _blur_down(rings, 2, y, x), _blur_down(rings, 3, y, x)
-            )
+            terms = _terms(_across(lines, 0, x), _across(lines, 1, x), _across(lines, 2, x), _across(lines, 3, x))
             weight = _pixels(weights, y, x)
-            dissimilarity = fma(weight, 1.0 - value, dissimilarity)
-            store(lines, 4 * line + LANES + x, weight * d_mean)
-            store(lines, 5 * line + LANES + x, weight * d_squares)
-            store(lines, 6 * line + LANES + x, weight * d_product)
-        _blur_across(lines, rings, range(4, _MAPS), y)
+            dissimilarity = fma(weight, 1.0 - terms[0], dissimilarity)
+            for index in range(3):
+                store(ring, _ring_row(ring, y) + index * line + x, weight * terms[index + 1])
         if start <= y < stop:
             loss += ssim_weight * lane(totals((dissimilarity,)), 0)
         done = y - RADIUS
         if done < start:
             continue
 
+        for index in range(3):
+            for x in range(0, width, LANES):
+                store(lines, index * line + LANES + x, _ring_down(ring, done, index * line + x))
         for x in range(0, width, LANES):
             p, q, weight = _pixels(a, done, x), _pixels(b, done, x), _pixels(weights, done, x)
-            d_similarity = fma(p * 2.0, _blur_down(rings, 5, done, x), _blur_down(rings, 4, done, x))
-            d_similarity = fma(q, _blur_down(rings, 6, done, x), d_similarity)
+            d_similarity = fma(q, _across(lines, 2, x), fma(p * 2.0, _across(lines, 1, x), _across(lines, 0, x)))
             distance = fma(weight, absolute(p - q), distance)
             d_distance = where(p > q, weight, where(p < q, 0.0 - weight, 0.0))
             store_first(
