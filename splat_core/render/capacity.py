@@ -8,17 +8,18 @@ from torch import Tensor
 
 _ROOM, _LEAST_ROOM = 1.3, 1.1  # Over the most that a render has needed.
 _SPARE = 4096
-_FADING = 0.97  # Of an old peak at each refit, so that one photo's is kept until that photo comes round again.
 
 
 @dataclass
 class _Room:
     peak: Int[Tensor, ""]
+    """In the present round."""
+    earlier_peak: int = 0
     renders: int = 0
     entries: int = 0
 
-    def fit(self, factor: float = 1.0) -> None:
-        self.entries = int(_ROOM * factor * int(self.peak)) + _SPARE
+    def fit(self) -> None:
+        self.entries = int(_ROOM * max(int(self.peak), self.earlier_peak)) + _SPARE
 
 
 class Capacity:
@@ -48,8 +49,15 @@ class Capacity:
         """Whether a render has run short of room, or nearly so. It waits for the device."""
         return any(_LEAST_ROOM * int(room.peak) > room.entries for room in self._rooms.values())
 
-    def refit(self, growth: float = 1.0) -> None:
-        """To the renders so far, for a scene that has grown by this factor since. It waits for the device."""
+    def refit(self, growth: float, ends_round: bool) -> None:
+        """To this round's renders and the last one's, for a scene that has just grown by this factor.
+
+        A round must be long enough to hold every view. It waits for the device.
+        """
+        growth = max(growth, 1.0)
         for room in self._rooms.values():
-            room.fit(max(growth, 1.0))
-            room.peak.copy_(room.peak * _FADING)
+            peak, room.earlier_peak = int(growth * int(room.peak)), int(growth * room.earlier_peak)
+            if ends_round:
+                peak, room.earlier_peak = 0, peak
+            room.peak.fill_(peak)
+            room.fit()

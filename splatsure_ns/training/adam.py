@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from jaxtyping import Float
@@ -53,7 +54,8 @@ class OwnAdam:
     def step(self, group: str, settings: Float[Tensor, "5"]) -> None:
         """For a parameter that has its gradient from autograd."""
         value, first, second = tensors = self.tensors(group)
-        for tensor, new in zip(tensors, adam(value, first, second, value.grad, tuple(settings)), strict=True):  # type: ignore[arg-type]
+        row: Any = settings.unbind()
+        for tensor, new in zip(tensors, adam(value, first, second, value.grad, row), strict=True):
             tensor.copy_(new)
 
     def _state(self, group: str) -> dict[str, Tensor]:

@@ -47,6 +47,8 @@ class Replayer:
         self._recordings: dict[Hashable, _Recording] = {}
         self._places: list[tuple[int, int]] = []
         self._steps, self._has_failed = 0, False
+        # The photos come in shuffled epochs, and any stretch of two holds a whole one.
+        self._round_start, self._round_length = 0, 2 * photos
 
     def run(self, plan: Plan, visit: Visit, state: Iterable[Tensor]) -> Outcome:
         """`state` is each tensor that a step keeps and that may be replaced between steps, the centres first."""
@@ -69,7 +71,9 @@ class Replayer:
         """A graph holds addresses and sizes."""
         self._steps += 1
         if places != self._places or (self._steps % _STEPS_BETWEEN_LOOKS == 0 and self._capacity.is_tight()):
-            self._capacity.refit(growth=places[0][1] / (self._places or places)[0][1])
+            ends_round = self._steps >= self._round_start + self._round_length
+            self._capacity.refit(places[0][1] / (self._places or places)[0][1], ends_round)
+            self._round_start = self._steps if ends_round else self._round_start
             self._places = places
             self._drop_all()
 
@@ -83,7 +87,8 @@ class Replayer:
         try:
             replay, outcome = self._recorder.record(lambda: self._step(plan, own, self._capacity))
         except Exception as error:  # A fault of the step's own will show again when it runs plainly.
-            say_not_replayed(f"recording failed ({str(error).strip().partition(chr(10))[0]})")
+            first_line = str(error).strip().partition("\n")[0]
+            say_not_replayed(f"recording failed ({first_line})")
             self._has_failed = True
             self._drop_all()
         else:

@@ -43,11 +43,12 @@ def test_a_capacity_waits_at_first_and_then_follows_what_renders_need():
     settled = room(10)
     assert 110_000 < settled < 200_000 and not capacity.is_tight()
     assert room(500_000) == settled and capacity.waits == 2 and capacity.is_tight()
-    capacity.refit(growth=2.0)
+    capacity.refit(growth=2.0, ends_round=False)
     assert room(10) > 1_100_000 and not capacity.is_tight()
-    for _ in range(100):
-        capacity.refit()
-    assert room(10) < settled and room(7, size=(8, 6)) == 7
+    capacity.refit(growth=0.5, ends_round=True)
+    assert room(1000) > 1_100_000
+    capacity.refit(growth=1.0, ends_round=True)
+    assert 1100 < room(10) < 10_000 and room(7, size=(8, 6)) == 7
 
 
 def only_the_last_tiles(monkeypatch, count):

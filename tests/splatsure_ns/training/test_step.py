@@ -1,13 +1,21 @@
 """The ways to take a step (plain, fused, in Triton, replayed) train alike."""
 
+from dataclasses import replace
+
 import pytest
 import torch
+from PIL import Image
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from splat_core.kernels.backends import VARIABLE
+from splat_core.render.capacity import Capacity
+from splatsure_ns import pipeline
+from splatsure_ns.training.replay import Replayer
+from splatsure_ns.training.step import Visit
 from tests.conftest import needs_interpreter
-from tests.splatsure_ns.runs import configure, prepare
+from tests.splat_core.capture.editing import transforms
+from tests.splatsure_ns.runs import configure, prepare, train
 
 # The default recipe with every part at work, but from the sparse points, which is quicker.
 OPTIONS = {
@@ -50,9 +58,6 @@ def run(tiny_capture, tmp_path_factory):
 @pytest.fixture
 def few_gaussians(monkeypatch):
     """Of uneven shapes, since Adam makes whole steps out of the rounding errors in a sphere's rotation."""
-    from dataclasses import replace
-
-    from splatsure_ns import pipeline
 
     def starting_scene(*arguments):
         scene = whole_scene(*arguments)
@@ -170,12 +175,38 @@ def test_a_step_that_cannot_be_replayed_runs_plainly_and_one_line_says_so(
     assert reason in line
 
 
+def test_photos_of_two_sizes_are_not_replayed(capture_copy, tmp_path, monkeypatch, capsys):
+    with transforms(capture_copy) as content:
+        lens = {name: content.pop(name) for name in ("w", "h", "fl_x", "fl_y", "cx", "cy")}
+        for frame in content["frames"]:
+            frame.update(lens)
+        content["frames"][1]["h"] -= 16
+    for path in capture_copy.glob("images*/frame_0001.png"):
+        photo = Image.open(path)
+        photo.crop((0, 0, photo.width, photo.height * 3 // 4)).save(path)
+    recorder = record_with(monkeypatch, Rerunner())
+    train(configure(capture_copy, tmp_path, 6, **OPTIONS | {"model__lr_fraction": 1.0}))
+    assert "the photos differ in size" in capsys.readouterr().out and not recorder.recordings
+
+
+def test_a_graph_is_recorded_again_when_its_lists_run_short():
+    def step(plan, visit, capacity):
+        rooms.append(capacity.entries((8, 8), visit.index))
+        return torch.zeros(()), {}
+
+    rooms, recorder, state = [], Rerunner(), [torch.zeros(3)]
+    replayer = Replayer(step, recorder, photos=1)
+    for needed in [10_000] * 12 + [90_000] * 12:
+        replayer.run("plan", Visit(torch.tensor(needed), None, None, None, None), state)
+    assert rooms[12] < 90_000 < rooms[-1] and recorder.recordings == 2
+
+
 class Watcher(TorchDispatchMode):
     """Notes all that a graph would hold: operations, constants, shapes, and the addresses of what came from outside."""
 
     def __init__(self):
         super().__init__()
-        self.seen, self.faults, self.made, self.is_paused = [], [], {}, False
+        self.seen, self.faults, self.made, self.is_open = [], [], {}, True
 
     def describe(self, value):
         if not isinstance(value, torch.Tensor):
@@ -186,8 +217,6 @@ class Watcher(TorchDispatchMode):
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         result = function(*args, **kwargs or {})
-        if self.is_paused:
-            return result
         self.seen.append((str(function), tree_map(self.describe, (args, kwargs))))
         reads = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(function.tags)
         by_number = function is torch.ops.aten.index.Tensor and args[1][0].dtype == torch.long
@@ -205,11 +234,10 @@ def test_two_steps_of_the_default_recipe_are_the_same_work_on_other_values(
     run, few_gaussians, interpreted, monkeypatch
 ):
     from splat_core.kernels.gpu import Kernel
-    from splat_core.render.capacity import Capacity
 
     def launch(kernel, programs, *arguments):
         """Only noted, since no value matters here."""
-        if watchers and not watchers[-1].is_paused:
+        if watchers and watchers[-1].is_open:
             watchers[-1].seen.append((kernel.jitted.__name__, programs, tree_map(watchers[-1].describe, arguments)))
 
     def watched(work):
@@ -218,7 +246,7 @@ def test_two_steps_of_the_default_recipe_are_the_same_work_on_other_values(
                 patch.setattr(torch.Tensor, name, lambda _, name=name: watcher.faults.append(name))
             watchers.append(watcher)
             outcome = work()
-        watcher.is_paused = True
+        watcher.is_open = False
         by_recording.setdefault(work, []).append(watcher)
         return outcome
 
