@@ -18,6 +18,10 @@ from splat_core.render.passes import Fields, Lesson, Planes, PoseGradient, Radii
 from splat_core.render.records import RenderOptions
 from splat_core.view import View
 
+# glibc hands freed memory back to the system above twice the largest block (up to 32 MiB) that it has ever mapped and
+# freed. After this one, never touched, a small step no longer faults its images' pages in anew each time.
+torch.empty(31 << 20, dtype=torch.uint8)
+
 
 def _camera_and_form(setup: Setup) -> tuple[Float[Tensor, "5 4"], Form]:
     view, options = setup.view, setup.options
