@@ -1,4 +1,4 @@
-"""For whoever has a GPU: runs the CUDA tests, then times our steps beside splatfacto's and scores the default recipe.
+"""For whoever has a GPU: runs the CUDA tests, scores the default recipe, and times our steps beside splatfacto's.
 
 It is meant to take under 8 minutes, and says how long it took. Nothing else should use the GPU meanwhile.
 """
@@ -75,13 +75,10 @@ def _score_default(capture: Path, scratch: Path, steps: int | None) -> None:
     words += ["--vis", "tensorboard", *(["--max-num-iterations", steps] if steps else [])]
     words += flags("pipeline.upsampler", name="builtin", cache_dir=scratch)
     words += flags("pipeline.model", max_gaussians=200_000, lpips_metric=False)
-    trained = run("ns-train", "splatsure", *words, "nerfstudio-data", "--downscale-factor", 4)
+    run("ns-train", "splatsure", *words, "nerfstudio-data", "--downscale-factor", 4)
     run("ns-eval", "--load-config", scratch / "run/splatsure/0/config.yml", "--output-path", scratch / "scores.json")
     scores = json.loads((scratch / "scores.json").read_text())["results"]
-    print(
-        f"{capture.name}, a whole default run: {trained.seconds:.0f} s, "
-        f"{scores['aligned_psnr']:.2f} dB aligned, {scores['psnr']:.2f} dB raw"
-    )
+    print(f"{capture.name}, a whole default run: {scores['aligned_psnr']:.2f} dB aligned, {scores['psnr']:.2f} dB raw")
 
 
 def main(capture: Path | None = None, rehearse: bool = False) -> None:
@@ -99,23 +96,24 @@ def main(capture: Path | None = None, rehearse: bool = False) -> None:
         print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}", flush=True)
     with TemporaryDirectory() as name, ThreadPoolExecutor() as pool:
         scratch = Path(name)
-        # These need only the CPU, so they go on during the tests.
+        # These need only the CPU, so they go on until the timings begin.
         gsplat = pool.submit(lambda: not rehearse and _compile_gsplat())
         small = pool.submit(
             lambda: capture.resolve() if capture else generated_capture(scratch / "sample", *small_shape)
         )
         large = pool.submit(generated_capture, scratch / "large", *large_shape, views=5)
         outcomes = [_tests_pass("cuda and not gsplat", processes)]
+        small_capture, whole_steps = small.result(), 20 if rehearse else None
+        outcomes.append(_succeeds("Failed", lambda: _score_default(small_capture, scratch, whole_steps)))
         if gsplat.result():
             outcomes.append(_tests_pass("cuda and gsplat", processes))
-        small_capture, large_capture = small.result(), large.result()
+        large_capture = large.result()
 
         label = f"{large_shape[2]:,} Gaussians at {large_shape[0]}x{large_shape[1]}"
-        small_steps, large_steps, whole_steps = (10, 10, 20) if rehearse else (300, 150, None)
+        small_steps, large_steps = (10, 10) if rehearse else (300, 150)
         parts = [
             lambda: _time_steps(small_capture.name, small_capture, small_steps, _SMALL_GOAL, gsplat.result()),
             lambda: _time_steps(label, large_capture, large_steps, _LARGE_GOAL, gsplat.result()),
-            lambda: _score_default(small_capture, scratch, whole_steps),
         ]
         outcomes += [_succeeds("Failed", part) for part in parts]
     print(f"{'All passed' if all(outcomes) else 'SOMETHING FAILED'}, in {time.perf_counter() - began:.0f} s.")

@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import torch
@@ -33,11 +34,12 @@ class Recorder:
 
     def record(self, work: Callable[[], Result]) -> tuple[Callable[[], None], Result]:
         """Runs nothing on the device. Gives the replay, and the tensors that it fills."""
-        device, graph = self._device, torch.cuda.CUDAGraph()
-        # What earlier graphs held cannot be freed during a recording, and emptying the cache each time is slow.
-        idle_bytes = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        if self._pool is None and idle_bytes > _MOST_IDLE_BYTES:
-            torch.cuda.empty_cache()
+        device, graph = self._stream.device, torch.cuda.CUDAGraph()
+        if self._pool is None:
+            self._pool = torch.cuda.graph_pool_handle()
+            # What earlier graphs held cannot be freed during a recording, and emptying the cache each time is slow.
+            if torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device) > _MOST_IDLE_BYTES:
+                torch.cuda.empty_cache()
 
         def capture() -> Result:
             # Other threads go on loading photos, saving, and fetching the viewer's frames.
@@ -47,18 +49,20 @@ class Recorder:
             finally:
                 graph.capture_end()
 
-        generator = torch.cuda.default_generators[self._stream.device.index]
+        generator = torch.cuda.default_generators[device.index]
         spare_state, collects = generator.clone_state(), gc.isenabled()
         gc.disable()  # Freeing a forgotten graph now would break the recording.
         try:
             result = self.rehearse(capture)
         except Exception:
-            generator.graphsafe_set_state(spare_state)  # Its own may be left waiting for the recording to end.
+            # When CUDA breaks a recording off, torch may leave the generator and the allocator waiting for its end.
+            generator.graphsafe_set_state(spare_state)
+            with suppress(AttributeError, RuntimeError):
+                torch._C._cuda_endAllocateToPool(device.index, self._pool)
             raise
         finally:
             if collects:
                 gc.enable()
-        self._pool = graph.pool()
         return graph.replay, result
 
     def start_over(self) -> None:

@@ -10,6 +10,7 @@ from nerfstudio.data.scene_box import OrientedBox
 from PIL import Image
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from splat_core.kernels import backends
 from splat_core.scenes.sample import write_sample_capture
 from tests.rosplat_ns.runs import reopen
 from tests.splat_core.capture.editing import add_masks, transforms, write_blender
@@ -172,6 +173,7 @@ def test_several_devices_are_refused(tiny_capture, tmp_path):
 
 def test_a_gpu_without_a_compiler_gets_one_instruction_before_data_loads(tmp_path, monkeypatch):
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr(backends, "_ready_on_gpu", backends._ready_on_gpu.__wrapped__)  # Not what a real GPU got.
     monkeypatch.setattr("shutil.which", lambda _: None)
     monkeypatch.setattr("importlib.util.find_spec", lambda _: None)
     config = configure(tmp_path / "no such capture", tmp_path)

@@ -143,7 +143,7 @@ def test_the_layout_of_tensors_in_memory_changes_nothing(backend):
     def strided(values):
         return torch.stack([values, values + 1], dim=-1).to(backend.device)[..., 0]
 
-    scene, view = leaves(some_gaussians(count_for(backend), sh_degree=1)), view_for(backend)
+    scene, view = leaves(some_gaussians(count_for(backend), sh_degree=1, max_opacity=0.35)), view_for(backend)
     odd_view = replace(view, world_to_camera=strided(view.world_to_camera), intrinsics=strided(view.intrinsics))
     images = render(scene.map(strided), odd_view).color, dense_render(scene, view)[0]
     assert_near(*images, tolerance=3e-3)
