@@ -19,6 +19,7 @@ from nerfstudio.engine.optimizers import Optimizers
 from nerfstudio.engine.trainer import Trainer
 from nerfstudio.utils import comms, writer
 from nerfstudio.utils.decorators import check_main_thread
+from nerfstudio.utils.misc import step_check
 
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.host.checkpoints import all_checkpoints, checkpoint_path, read_checkpoint, write_checkpoint
@@ -28,6 +29,8 @@ from splat_core.host.optimizers import zero_non_finite_gradients
 from splat_core.host.pipeline import SplatPipeline
 from splat_core.host.stored_config import LOOPBACK, StoredTrainerConfig
 from splat_core.render import check_device
+
+_TIMINGS = {writer.EventName[name].value for name in ("ITER_TRAIN_TIME", "TRAIN_RAYS_PER_SEC", "ETA")}
 
 
 @dataclass
@@ -118,6 +121,12 @@ class SplatTrainer(Trainer):
         for optimizer in optimizers.optimizers.values():
             optimizer.register_step_pre_hook(zero_non_finite_gradients)
         return optimizers
+
+    def _update_viewer_state(self, step: int) -> None:
+        """The host has just queued its timings. Writing them on every step takes as long as a small one on a GPU."""
+        super()._update_viewer_state(step)
+        if not step_check(step, self.config.logging.steps_per_log, run_at_zero=True):
+            writer.EVENT_STORAGE[:] = [event for event in writer.EVENT_STORAGE if event["name"] not in _TIMINGS]
 
     def _checkpoint_to_resume(self) -> Path | None:
         config = self.config

@@ -175,6 +175,16 @@ def test_a_step_that_cannot_be_replayed_runs_plainly_and_one_line_says_so(
     assert reason in line
 
 
+def test_the_host_s_timings_are_written_only_with_its_losses(run, few_gaussians, monkeypatch):
+    steps = {}
+    monkeypatch.setattr(
+        "nerfstudio.utils.writer.TensorboardWriter.write_scalar",
+        lambda _, name, scalar, step: steps.setdefault(name, []).append(step),
+    )
+    run(22, model__lr_fraction=1.0)
+    assert steps["Train Iter (time)"] == steps["Train Loss"] == [0, 10, 20]
+
+
 def test_photos_of_two_sizes_are_not_replayed(capture_copy, tmp_path, monkeypatch, capsys):
     with transforms(capture_copy) as content:
         lens = {name: content.pop(name) for name in ("w", "h", "fl_x", "fl_y", "cx", "cy")}
