@@ -21,7 +21,7 @@ from torch import Tensor, nn
 from splat_core.capture.pixels import Pixels
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.gaussians import SH_C0, Gaussians
-from splat_core.host.checkpoints import FORMAT_VERSION
+from splat_core.host.checkpoints import FORMAT_VERSION, activated
 from splat_core.host.options import refuse
 from splat_core.render import RenderOptions
 from splat_core.render.records import MAX_SH_DEGREE
@@ -74,15 +74,6 @@ def stored_form(gaussians: Gaussians) -> dict[str, Tensor]:
         "features_rest": gaussians.colors[:, 1:],
         "opacities": gaussians.opacities.logit(eps=1e-6)[:, None],
     }
-
-
-def activated(stored: Mapping[str, Tensor] | nn.ParameterDict, sh_degree: int = MAX_SH_DEGREE) -> Gaussians:
-    """The reverse of `stored_form`, with harmonics up to `sh_degree`."""
-    colors, rest = stored["features_dc"][:, None], stored["features_rest"]
-    if higher := min((sh_degree + 1) ** 2 - 1, rest.shape[1]):
-        colors = torch.cat([colors, rest if higher == rest.shape[1] else rest[:, :higher]], dim=1)
-    opacities = stored["opacities"].sigmoid().squeeze(1)
-    return Gaussians(stored["means"], stored["quats"], stored["scales"].exp(), opacities, colors)
 
 
 class SplatModel(SplatfactoModel):
