@@ -20,8 +20,8 @@ def write_movie(path: Path, pictures: Iterable[UInt8[np.ndarray, "height width 3
     first = next(pictures)
     with atomic_write(path) as file, av.open(file, "w", "mp4") as container:
         stream = container.add_stream("libx264", FRAME_RATE, {"crf": str(crf)})
-        stream.height, stream.width = first.shape[:2]
         codec = stream.codec_context
+        codec.height, codec.width = first.shape[:2]
         codec.pix_fmt, codec.thread_type = "yuv420p", "FRAME"
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         for pixels in itertools.chain([first], pictures):

@@ -11,7 +11,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 from av.filter import Graph
-from av.video.reformatter import Interpolation, VideoReformatter
+from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 from jaxtyping import UInt8
 
@@ -21,12 +21,9 @@ Filters = list[tuple[str, str]]
 
 _DETECT_FIELDS: Filters = [("idet", "")]
 _JOIN_FIELDS: Filters = [*_DETECT_FIELDS, ("bwdif", "mode=send_frame")]
+_EXACT_COLORS = "flags=bicubic+accurate_rnd+full_chroma_int"
 # White stays white and highlights clip, as in an ordinary camera. Making room for them would dim everything.
-_HDR_TO_SDR: Filters = [
-    ("scale", "out_transfer=bt709:out_primaries=bt709:intent=relative_colorimetric"),
-    ("format", "rgb24"),
-]
-_EXACT_COLORS = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_HDR_TO_SDR = ":out_transfer=bt709:out_primaries=bt709:intent=relative_colorimetric"
 _HDR_TRANSFERS = (16, 18)  # PQ and HLG, as H.273 numbers them.
 _MOST_INTERLACED_LINES = 1088
 _PROBED_FRAMES = 60
@@ -116,10 +113,9 @@ class Video:
         if self.is_interlaced():
             frames = _filtered(frames, _JOIN_FIELDS)
         frames = (frame for number, frame in zip(range(max(numbers) + 1), frames, strict=False) if number in numbers)
-        if self._is_hdr:
-            frames = _filtered(frames, _HDR_TO_SDR)
-        for frame in frames:
-            yield frame.reformat(*self.size, "rgb24", interpolation=_EXACT_COLORS).to_ndarray()
+        scaling = f"{self.size[0]}:{self.size[1]}:{_EXACT_COLORS}" + _HDR_TO_SDR * self._is_hdr
+        for frame in _filtered(frames, [("scale", scaling), ("format", "rgb24")]):
+            yield frame.to_ndarray()
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[InputContainer, VideoStream]]:
@@ -140,8 +136,8 @@ class Video:
             raise UserError(f"{self.path} holds no video. Give a video file, or a folder of photos.")
         if not all(each.codec_context for each in moving):
             raise UserError(f"{self.path} is in a codec that FFmpeg cannot decode. Save it again as H.264.")
-        stream = max(moving, key=lambda each: each.width * each.height)
-        stream.thread_type = "AUTO"
+        stream = max(moving, key=lambda each: each.codec_context.width * each.codec_context.height)
+        stream.codec_context.thread_type = "AUTO"
         return stream
 
     def _decoded(self, container: InputContainer, stream: VideoStream) -> Iterator[av.VideoFrame]:
