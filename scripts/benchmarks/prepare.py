@@ -17,6 +17,7 @@ import tyro
 from PIL import Image
 
 from hires_splat.make.movies import write_movie
+from hires_splat.prepare.video import Video
 from splat_core.capture.listing import Listing, Poses
 from splat_core.capture.transforms_json import read_transforms
 from splat_core.files.json_files import read_json_object, write_json
@@ -44,6 +45,8 @@ class Benchmark:
     train: bool = False
     """Also train on the clip's frames with the found poses and with the true ones, and score both on the originals.
     The clip must be a quarter of their size, and be posed whole."""
+    peer: bool = False
+    """Also run COLMAP with its defaults on every frame: exhaustive matching, and its faster, global mapper."""
     keep: Path | None = None
     """Leave the clips and captures in this folder."""
 
@@ -63,14 +66,42 @@ class Benchmark:
         photos = [np.array(Image.open(shot.path).resize(size, Image.Resampling.BICUBIC)) for shot in truth.shots]
         write_movie(folder / "clip.mp4", (photos[place] for place in order), CRF)
 
+        if self.peer:
+            print(f"COLMAP on {folder.name}: {colmap_defaults(folder / 'clip.mp4', truth.poses[order])}", flush=True)
+
         began, spent = time.perf_counter(), _cpu_seconds()
         failed = subprocess.call(["hires-splat", "prepare", folder / "clip.mp4", "--output", folder / "capture"])
         times = f"{time.perf_counter() - began:.0f} s, {_cpu_seconds() - spent:.0f} CPU s"
         if failed:
             return f"refused; {times}"
         found = listing_of(folder / "capture")
-        errors = rotation_errors(found.poses, truth.poses[order[[int(shot.path.stem) for shot in found.shots]]])
-        return f"{len(errors)} posed; error {np.median(errors):.2f}° median, {errors.max():.1f}° worst; {times}"
+        return f"{_verdict(found.poses, truth.poses[order[[int(shot.path.stem) for shot in found.shots]]])}; {times}"
+
+
+def colmap_defaults(clip: Path, true: Poses) -> str:
+    """The time leaves out imports and decoding."""
+    pycolmap.logging.minloglevel = int(pycolmap.logging.FATAL)
+    with tempfile.TemporaryDirectory() as scratch:
+        images, database = Path(scratch), Path(scratch) / "database.db"
+        for number, frame in enumerate(Video(clip).frames()):
+            frame.to_image().save(images / f"{number:06d}.png")
+        began = time.process_time()
+        pycolmap.extract_features(database, images, camera_mode=pycolmap.CameraMode.SINGLE)
+        pycolmap.match_exhaustive(database)
+        pycolmap.calibrate_view_graph(database)
+        models = pycolmap.global_mapping(database, images, images / "models").values()
+    spent = f"{time.process_time() - began:.0f} CPU s"
+    if not models:
+        return f"no model; {spent}"
+    model = max(models, key=pycolmap.Reconstruction.num_reg_images)
+    posed = [model.image(number) for number in model.reg_image_ids()]
+    found = np.stack([image.cam_from_world().inverse().matrix() * [1, -1, -1, 1] for image in posed])
+    return f"{_verdict(found, true[[int(Path(image.name).stem) for image in posed]])}; {spent}"
+
+
+def _verdict(found: Poses, true: Poses) -> str:
+    errors = rotation_errors(found, true)
+    return f"{len(errors)} posed; error {np.median(errors):.2f}° median, {errors.max():.1f}° worst"
 
 
 def train_and_score(original: Path, folder: Path) -> None:
