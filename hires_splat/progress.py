@@ -1,17 +1,13 @@
-"""What the subcommands show on the terminal, and threads that Ctrl-C does not wait for."""
+"""What the subcommands show on the terminal."""
 
-import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any
 
 from tqdm import tqdm
 
 _LOG_SECONDS = 15  # Between the lines of a bar that goes to a file.
-_MOST_THREADS = 8  # Each may hold a decoded photo.
 
 
 def progress(items: Iterable[Any] | None, title: str, total: int | None = None) -> tqdm:
@@ -23,12 +19,3 @@ def progress(items: Iterable[Any] | None, title: str, total: int | None = None) 
 def printable(text: str) -> str:
     """Without the characters that a terminal would obey, or that a badly encoded file name leaves."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
-
-
-@contextmanager
-def thread_pool() -> Iterator[ThreadPoolExecutor]:
-    pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, Generic, Protocol, TypeVar
 
 from tqdm import tqdm
@@ -82,6 +83,16 @@ class LazySequence(Sequence[Any]):
 
 def _threads() -> int:
     return min(_MOST_THREADS, os.cpu_count() or 1)
+
+
+@contextmanager
+def thread_pool() -> Iterator[ThreadPoolExecutor]:
+    """Ctrl-C does not wait for the jobs that have not begun."""
+    pool = ThreadPoolExecutor(_threads())
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def load_all(load: Callable[[Any], Loaded], keys: Sequence[Any], title: str = "Loading photos") -> Iterator[Loaded]:

@@ -61,6 +61,9 @@ class Replayer:
                 own.copy_(given)
             recording.replay()
             return recording.outcome
+        if self._recordings:  # Their memory and a plain step's might not fit together.
+            self._capacity.is_tight()  # For its wait: no replay may be in flight.
+            self._drop_graphs()
         waits = self._capacity.waits
         outcome = self._recorder.rehearse(lambda: self._step(plan, visit, self._capacity))
         if self._capacity.waits == waits:
@@ -79,6 +82,9 @@ class Replayer:
 
     def _drop_all(self) -> None:
         self._rehearsed.clear()
+        self._drop_graphs()
+
+    def _drop_graphs(self) -> None:
         self._recordings.clear()
         self._recorder.start_over()
 

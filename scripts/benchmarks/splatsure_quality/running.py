@@ -15,7 +15,7 @@ from PIL import Image
 
 from scripts.benchmarks.splatsure_quality.poor_input import FACTOR
 from scripts.benchmarks.splatsure_quality.trials import Result, Trial
-from splat_core.files.atomic import atomic_write
+from splat_core.files.json_files import write_json
 from splat_core.images.files import write_png
 from splat_core.images.resampling import resize
 from splat_core.scoring.scores import ALIGNED, can_load_lpips, image_scores, score_view
@@ -50,7 +50,7 @@ def _train(trial: Trial) -> tuple[SplatsurePipeline, dict[str, Any]]:
         times = {"seconds": time.perf_counter() - start, "cpu_seconds": time.process_time() - cpu_start}
         facts = {"steps": config.max_num_iterations, "budget": config.pipeline.model.max_gaussians}
         facts |= {"threads": torch.get_num_threads(), "version": version}
-        _write_json(path, facts | (dict.fromkeys(times) if is_resumed else times))
+        write_json(path, facts | (dict.fromkeys(times) if is_resumed else times))
     return trainer.pipeline.eval(), json.loads(path.read_text())
 
 
@@ -87,11 +87,6 @@ def _keep_weight_maps(pipeline: SplatsurePipeline, folder: Path) -> float:
     return fmean(weights.mean() for weights in maps) if maps else 0.0
 
 
-def _write_json(path: Path, content: object) -> None:
-    with atomic_write(path) as file:
-        file.write(json.dumps(content, indent=1).encode())
-
-
 def run_trial(trial: Trial) -> None:
     trial.folder.mkdir(parents=True, exist_ok=True)
     with (trial.folder / "log.txt").open("a") as log, contextlib.redirect_stdout(log), contextlib.redirect_stderr(log):
@@ -103,6 +98,6 @@ def run_trial(trial: Trial) -> None:
         facts | {"drawing": name} | _score(pipeline, drawn, trial.folder / name, trial.lpips)
         for name, drawn in drawings.items()
     ]
-    _write_json(trial.folder / "results.json", results)
+    write_json(trial.folder / "results.json", results)
     scores = "{aligned_psnr:.2f} dB aligned, {psnr:.2f} raw".format(**results[0])
     print(f"{trial.capture.name}, {trial.input}, {trial.method}, seed {trial.seed}: {scores}", flush=True)

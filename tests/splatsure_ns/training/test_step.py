@@ -153,6 +153,22 @@ def test_replayed_steps_train_as_the_host_s_do_and_are_recorded_again_after_dens
     assert recorder.recordings == 2 * 4 and recorder.replays > 20  # With and without the prior's second render.
 
 
+def test_no_graph_holds_memory_while_a_new_kind_of_step_runs_plainly():
+    class Counting(Rerunner):
+        def rehearse(self, work):
+            assert not self.recordings
+            return work()
+
+        def start_over(self):
+            self.recordings = 0
+
+    recorder, state = Counting(), [torch.zeros(3)]
+    replayer = Replayer(lambda *_: (torch.ones(()), {}), recorder, photos=1)
+    for plan in "aaababab":
+        replayer.run(plan, None, state)
+    assert (recorder.recordings, recorder.replays) == (2, 6)
+
+
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
