@@ -40,6 +40,7 @@ def nerfstudio_step(
     with TemporaryDirectory() as scratch:
         words = ["--data", capture, "--output-dir", scratch, "--max-num-iterations", 2 * steps + 1]
         words += ["--vis", "viewer+tensorboard", "--steps-per-eval-image", 0, "--steps-per-eval-all-images", 0]
+        words += ["--steps-per-save", 0]  # A save by time could fall among the timed steps.
         words += flags("viewer", websocket_host="127.0.0.1", quit_on_train_completion=True)
         words += flags("pipeline.model", sh_degree=sh_degree, sh_degree_interval=1, num_downscales=0)
         # Both go on gathering their densification statistics, but never act on them.
