@@ -15,7 +15,7 @@ from rosplat_ns.options import NormalizationConfig
 from rosplat_ns.prediction import predict
 from splat_core.cache import BudgetCache
 from splat_core.capture.image_files import ExifRule
-from splat_core.errors import UserError, exit_on_user_error, with_short_option_names
+from splat_core.errors import UserError, exit_on_user_error, with_short_option_names, writing
 from splat_core.geometry.transform import transform_gaussians
 from splat_core.host.capture import default_parser, load_capture
 from splat_core.ply import write_ply
@@ -60,10 +60,8 @@ class Predict:
         inputs = scene.covering(scene.covering_count()).to(device)
         gaussians = predict(backbone, inputs, self.normalization, self.backdrop).gaussians
         gaussians = transform_gaussians(gaussians, capture.record.placement.way_back())
-        try:
+        with writing(self.output):
             write_ply(self.output, gaussians)
-        except OSError as error:
-            raise UserError(f"{self.output} could not be written: {error}") from error
         views, _, height, width = inputs.images.shape
         print(f"Wrote {len(gaussians):,} Gaussians from {views} photos at {width}x{height} to {self.output}")
 

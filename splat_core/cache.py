@@ -98,7 +98,7 @@ def thread_pool() -> Iterator[ThreadPoolExecutor]:
 def load_all(load: Callable[[Any], Loaded], keys: Sequence[Any], title: str = "Loading photos") -> Iterator[Loaded]:
     """In order, on several threads, with a progress bar if it takes a while."""
     threads = _threads()
-    with ThreadPoolExecutor(threads) as pool:
+    with thread_pool() as pool:
         batches = (keys[start : start + 2 * threads] for start in range(0, len(keys), 2 * threads))
         loaded = itertools.chain.from_iterable(pool.map(load, batch) for batch in batches)
         yield from tqdm(loaded, title, len(keys), unit="photo", delay=1)

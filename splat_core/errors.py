@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 _IN_OUR_COMMANDS = {
     " --pipeline.datamanager.exif ": " --exif ",
@@ -33,6 +34,15 @@ def with_short_option_names() -> Iterator[None]:
         for words, ours in _IN_OUR_COMMANDS.items():
             message = message.replace(words, ours)
         raise UserError(message) from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Around the writing of a file or folder that the user named."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"{path} could not be written: {error}") from error
 
 
 def require_options(prefix: str, rules: Iterable[tuple[str, bool, str]]) -> None:

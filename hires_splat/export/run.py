@@ -14,7 +14,7 @@ from hires_splat.export.page import encode_page
 from hires_splat.export.pruning import pruned
 from hires_splat.export.source import Source, axis_vector, open_source, ply_comment
 from hires_splat.export.spz import encode_spz
-from splat_core.errors import UserError
+from splat_core.errors import UserError, writing
 from splat_core.files.atomic import atomic_write
 from splat_core.gaussians import Gaussians
 from splat_core.geometry.transform import transform_gaussians
@@ -84,14 +84,12 @@ def _write(source: Source, opening: Opening, outputs: Sequence[Path], title: str
         return encode_page(spz(), opening.moved(upright), title, source.look)
 
     for path in outputs:
-        try:
+        with writing(path):
             if (suffix := path.suffix.lower()) == ".ply":
                 _write_ply(path, source, opening)
             else:
                 with atomic_write(path) as file:
                     file.write(spz() if suffix == ".spz" else page())
-        except OSError as error:
-            raise UserError(f"{path} could not be written: {error}") from error
 
 
 def _write_ply(path: Path, source: Source, opening: Opening) -> None:

@@ -44,7 +44,7 @@ def make(options: MakeOptions) -> None:
 
         print(headings[_TRAINING[options.method]], flush=True)
         train(options, capture)
-        pipeline = load_run(run, capture.resolve(), device)
+        pipeline = load_run(run, capture, device)
         pipeline.datamanager.check_photos()  # A finished run has not looked at them.
         results = Results(output, workspace, file_digest(checkpoints_of(options)[-1]))
 

@@ -48,8 +48,10 @@ def with_upsampler_settled(options: MakeOptions, workspace: Workspace, device: t
 
 
 def _has_upsampled(options: MakeOptions) -> bool:
-    states = map(read_checkpoint, checkpoints_of(options)[-1:])
-    return any(state["steps_done"] > state["pipeline"]["_model.stage_boundary"] for state in states)
+    if not (found := checkpoints_of(options)):
+        return False
+    state = read_checkpoint(found[-1])
+    return state["steps_done"] > int(state["pipeline"]["_model.stage_boundary"])
 
 
 def train(options: MakeOptions, capture: Path) -> None:

@@ -9,7 +9,7 @@ import pycolmap
 
 from hires_splat.prepare.database import Database
 from hires_splat.prepare.options import FEWEST_STILLS
-from hires_splat.prepare.pairs import Pair
+from hires_splat.prepare.pairs import Pair, pairs_apart
 from hires_splat.progress import progress
 from splat_core.capture.lens import Lens, pinhole_zoom
 from splat_core.capture.survey import MOST_ZOOM
@@ -17,7 +17,7 @@ from splat_core.capture.survey import MOST_ZOOM
 Model = pycolmap.Reconstruction
 
 _FEWEST_POINTS = 25  # A still that sees fewer is often posed wrongly, which harms more than leaving it out.
-_NEIGHBOURS = 3
+_NEIGHBOUR_STEPS = (1, 2, 3)
 _FOCALS = (0.15, 12.0)  # Of the diagonal: from a fisheye to 500 mm on film.
 _OPTIONS = {
     "random_seed": 0,
@@ -96,8 +96,7 @@ def _grown(database: Database, start: Model | None = None, **changes: object) ->
 def _loose_ends(model: Model, count: int) -> list[Pair]:
     """The pairs of neighbours of which one or both are not posed."""
     posed = posed_places(model)
-    nearby = [(first, first + step) for step in range(1, 1 + _NEIGHBOURS) for first in range(count - step)]
-    return [pair for pair in nearby if not posed.issuperset(pair)]
+    return [pair for pair in pairs_apart(_NEIGHBOUR_STEPS, count) if not posed.issuperset(pair)]
 
 
 def _polished(model: Model, database: Database) -> Model:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -20,12 +20,17 @@ _WORDS, _TRAINING_FEATURES, _TRAINING_ROUNDS = 64, 20_000, 10
 
 def likely_pairs(descriptors: Sequence[Descriptors]) -> list[Pair]:
     """Each has its lower place first. Lookalikes close loops, and bridge the jumps in a video."""
-    pairs = {(first, first + step) for step in _STEPS for first in range(len(descriptors) - step)}
+    pairs = set(pairs_apart(_STEPS, len(descriptors)))
     looks = _looks(descriptors)
     for place, likeness in enumerate(looks @ looks.T):
         others = (other for other in np.argsort(-likeness).tolist() if abs(other - place) not in (0, *_STEPS))
         pairs |= {(min(place, other), max(place, other)) for other in itertools.islice(others, _LOOKALIKES)}
     return sorted(pairs)
+
+
+def pairs_apart(steps: Iterable[int], count: int) -> list[Pair]:
+    """Of `count` stills, all that lie one of these steps apart in their order."""
+    return [(first, first + step) for step in steps for first in range(count - step)]
 
 
 def weak_pairs(overlaps: Mapping[Pair, int]) -> list[Pair]:

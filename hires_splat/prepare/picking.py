@@ -67,11 +67,8 @@ def sharpness(grey: Grey) -> float:
 
 def suited_count(travel: float, seconds: float) -> int:
     """More than is usual only where fewer would lose their overlap."""
-    return round(min(max(travel / _SAFE_MOVE, USUAL_COUNT), most_frames(seconds)))
-
-
-def most_frames(seconds: float) -> int:
-    return round(min(max(_MOST_COUNT, _MOST_PER_SECOND * seconds), MOST_STILLS))
+    most = min(max(_MOST_COUNT, _MOST_PER_SECOND * seconds), MOST_STILLS)
+    return round(min(max(travel / _SAFE_MOVE, USUAL_COUNT), most))
 
 
 def picked(candidates: Sequence[Candidate], count: int) -> list[Candidate]:

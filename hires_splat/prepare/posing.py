@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -30,16 +29,17 @@ class Posed:
 
 def pose(stills: Sequence[Still], files: StillFiles, enough: float, needs_depth: bool) -> Posed:
     """If under the share `enough` is posed, some may be rolled, and features that turn with them get a try."""
-    first = _attempt(stills, files, files.folder / "upright", upright=True, needs_depth=needs_depth)
+    first = _attempt(stills, files, upright=True, needs_depth=needs_depth)
     unexplained = sum(reason != PLAIN for reason in first.left_out.values())
     if unexplained <= (1 - enough) * len(stills):
         return first
     print(f"Posed {first.model.num_reg_images()} of {len(stills)} so far. Trying again, in case some are rolled.")
-    second = _attempt(stills, files, files.folder / "rolled", upright=False, needs_depth=needs_depth)
+    second = _attempt(stills, files, upright=False, needs_depth=needs_depth)
     return max(first, second, key=lambda each: each.model.num_reg_images())
 
 
-def _attempt(stills: Sequence[Still], files: StillFiles, folder: Path, upright: bool, needs_depth: bool) -> Posed:
+def _attempt(stills: Sequence[Still], files: StillFiles, upright: bool, needs_depth: bool) -> Posed:
+    folder = files.folder / ("upright" if upright else "rolled")
     database, stored = Database(folder / "database.db", stills, files.working_folder), folder / "model"
     if not stored.exists():
         database.find_features(upright)

@@ -2,8 +2,6 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -13,7 +11,7 @@ from tqdm import tqdm
 from hires_splat.progress import printable
 from hires_splat.score.options import ScoreOptions
 from hires_splat.score.subject import Subject, open_subject
-from splat_core.errors import UserError
+from splat_core.errors import writing
 from splat_core.files.json_files import write_json
 from splat_core.images.files import write_png
 from splat_core.images.resampling import to_bytes
@@ -40,7 +38,7 @@ def score(options: ScoreOptions) -> None:
     if options.json:
         paths = {"scene": str(options.scene), "capture": str(options.capture)}
         report = paths | {"gaussians": count, "background": background, "results": means, "views": views}
-        with _writing(options.json):
+        with writing(options.json):
             write_json(options.json, report)
 
 
@@ -50,18 +48,10 @@ def _score_views(subject: Subject, options: ScoreOptions, device: torch.device) 
         scored = score_view(subject.scene, frame.view().to(device), frame.read().to(device), with_lpips)
         views.append({"name": frame.name, "width": frame.size[0], "height": frame.size[1]} | scored.scores)
         if options.pictures:
-            with _writing(options.pictures):
+            with writing(options.pictures):
                 for kind, image in scored.pictures().items():
                     write_png(options.pictures / kind / f"{index:04d}_{frame.path.stem}.png", image)
     return views
-
-
-@contextlib.contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UserError(f"{path} could not be written: {error}") from error
 
 
 def table(views: list[dict[str, Any]], means: dict[str, float]) -> str:
