@@ -49,6 +49,12 @@ class View:
         intrinsics = torch.stack([x_row * (width / self.width), y_row * (height / self.height), last_row])
         return View(self.world_to_camera, intrinsics, width, height)
 
+    def corrected(self, correction: Float[Tensor, "3 4"]) -> View:
+        """Turned about its own centre and then shifted, both in the world's axes. Differentiable."""
+        rotation = self.world_to_camera[:3, :3] @ correction[:, :3].T
+        top = torch.cat([rotation, -rotation @ (self.position + correction[:, 3])[:, None]], dim=1)
+        return replace(self, world_to_camera=torch.cat([top, self.world_to_camera[3:]]))
+
     def with_square_pixels(self) -> View:
         """To the nearest whole width."""
         return self.resized(round(self.width * (self.intrinsics[1, 1] / self.intrinsics[0, 0]).item()), self.height)

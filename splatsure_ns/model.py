@@ -14,23 +14,21 @@ from nerfstudio.model_components.lib_bilagrid import BilateralGrid, total_variat
 from torch import Tensor, nn
 
 from splat_core.capture.placement import seen_depth
+from splat_core.drawing.exposure import FreeExposure
+from splat_core.drawing.smoothing import PIXEL_FILTER, pixel_sizes, smoothed
+from splat_core.drawing.trained import as_trained, probes_of, trained_range_of
 from splat_core.gaussians import Gaussians
 from splat_core.host.model import SplatModel, cropped, stored_form
 from splat_core.render import RenderOptions, render
 from splat_core.render.records import MAX_SH_DEGREE
 from splat_core.scoring.shown import ShownScene
 from splat_core.view import View
-from splatsure_ns.drawing import TrainedScene, probes_of, trained_range_of
-from splatsure_ns.photos.free_exposure import FreeExposure
 from splatsure_ns.photos.photo_model import PhotoIndex, PhotoModel, row_of
 from splatsure_ns.selective.fidelity import Fidelity, fidelity
 from splatsure_ns.training.densification import Densifier
-from splatsure_ns.training.smoothing import pixel_sizes, smoothed
 
 if TYPE_CHECKING:
     from splatsure_ns.config import SplatsureModelConfig
-
-_PIXEL_FILTER = RenderOptions(antialiased=True, dilation=0.1)
 
 
 class ScoredScene(nn.Module):
@@ -99,10 +97,7 @@ class SplatsureModel(SplatModel):
             self.trained_range = trained_range_of(self.means, views, hr_scale)
 
     def shown(self, gaussians: Gaussians) -> ShownScene:
-        plain = super().shown(gaussians)
-        if not (len(self.trained_range) or len(self.free_exposure.settings)):
-            return plain
-        return TrainedScene(gaussians, plain.options, plain.background, self.trained_range, self.free_exposure)
+        return as_trained(super().shown(gaussians), self.trained_range, self.free_exposure)
 
     def update_smoothing(self, views: Sequence[View]) -> None:
         """Whenever the Gaussians have changed in number."""
@@ -123,19 +118,16 @@ class SplatsureModel(SplatModel):
         return stored_form(self.scene(0))["opacities"]
 
     def lr_render_options(self) -> RenderOptions:
-        return _PIXEL_FILTER if self.recipe.lr_pixel_filter else super().render_options()
+        return PIXEL_FILTER if self.recipe.lr_pixel_filter else super().render_options()
 
     def render_options(self) -> RenderOptions:
-        return _PIXEL_FILTER if self.config.recipe == "mip-splatting" else super().render_options()
+        return PIXEL_FILTER if self.recipe.smoothing else super().render_options()
 
     def posed(self, view: View, index: PhotoIndex) -> View:
         """A training view after the camera optimizer's correction."""
         if self.config.camera_optimizer.mode == "off":
             return view
-        correction = self.camera_optimizer(row_of(index))[0]
-        rotation = view.world_to_camera[:3, :3] @ correction[:, :3].T
-        top = torch.cat([rotation, -rotation @ (view.position + correction[:, 3])[:, None]], dim=1)
-        return replace(view, world_to_camera=torch.cat([top, view.world_to_camera[3:]]))
+        return view.corrected(self.camera_optimizer(row_of(index))[0])
 
     def through_grid(
         self, image: Float[Tensor, "height width 3"], index: PhotoIndex

@@ -44,7 +44,6 @@ _SINCE_FORMAT_3 = tuple(
     f"_model.{name}" for name in ("photos.", "free_exposure.", "trained_range", "landmarks", "camera_optimizer.")
 )
 _WEIGHT_MAPS = "weight_maps"
-_HARMONICS = "_model.gauss_params.features_rest"
 _GROWTH = 2.0  # How much slower the mean step is than the first ones, as Gaussians multiply and gain harmonics.
 
 
@@ -55,8 +54,8 @@ class SplatsurePipeline(SplatPipeline):
 
     def settle_options(self) -> None:
         config, data = self.config.model, self.datamanager
-        if config.sh_degree is None and data.config.tied_to:
-            config.sh_degree = math.isqrt(data.checkpoint()["pipeline"][_HARMONICS].shape[1] + 1) - 1
+        if config.sh_degree is None and (run := data.stored_run()):
+            config.sh_degree = math.isqrt(run.tensors("gauss_params.")["features_rest"].shape[1] + 1) - 1
         elif config.sh_degree is None:
             suited = length.suited_sh_degree(len(data.capture.train))
             config.sh_degree = suited if config.full_recipe().follows_photos else MAX_SH_DEGREE
@@ -163,7 +162,9 @@ class SplatsurePipeline(SplatPipeline):
         if not len(state["_model.scored.scores"]) or self.model.recipe.sr_weighting != "selective":
             return torch.empty(0)
         floor = self.model.config.weight_floor
-        return torch.tensor([least_weight(self.datamanager.stored_run / _WEIGHT_MAPS) if floor is None else floor])
+        return torch.tensor(
+            [least_weight(self.datamanager.stored_run().folder / _WEIGHT_MAPS) if floor is None else floor]
+        )
 
     def time_left(self, steps_done: int, total_steps: int, step_seconds: float) -> str:
         small_steps = max(0, min(self._boundary, total_steps) - steps_done)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import jinja2
 
-from hires_splat.export.look import Look
-from hires_splat.export.marks import MARK
-from hires_splat.export.opening import Opening
+from splat_core.stored.look import Look
+from splat_core.stored.marks import MARK
+from splat_core.stored.opening import Opening
 
 _HERE = Path(__file__).parent
 _CDN = "https://cdn.jsdelivr.net/npm"

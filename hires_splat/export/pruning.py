@@ -8,8 +8,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from hires_splat.export.opening import pose_distances
 from hires_splat.progress import progress
+from splat_core.capture.viewpoints import pose_distances
 from splat_core.gaussians import Gaussians
 from splat_core.render import RenderOptions, render
 from splat_core.render.records import MIN_ALPHA

@@ -5,21 +5,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import torch
 from torch.nn.functional import normalize, pad
 
-from hires_splat.export.marks import check_outputs, head_of
-from hires_splat.export.opening import Opening, at_a_photo, from_outside, up_of
+from hires_splat.export.opening import at_a_photo, from_outside
 from hires_splat.export.options import Axis, ExportOptions
 from hires_splat.export.page import encode_page
 from hires_splat.export.pruning import pruned
-from hires_splat.export.source import Source, axis_vector, open_source, ply_comment
 from hires_splat.export.spz import encode_spz
+from splat_core.capture.viewpoints import up_of
 from splat_core.errors import UserError, writing
 from splat_core.files.atomic import atomic_write
 from splat_core.gaussians import Gaussians
 from splat_core.geometry.transform import transform_gaussians
 from splat_core.ply import write_ply
 from splat_core.render.records import MAX_SH_DEGREE
+from splat_core.stored.header import axis_vector, ply_comment
+from splat_core.stored.marks import check_outputs, head_of
+from splat_core.stored.opening import Opening
+from splat_core.stored.scene import StoredScene, open_scene
 
 
 def export(options: ExportOptions) -> None:
@@ -38,19 +42,36 @@ def _export(options: ExportOptions, outputs: Sequence[Path]) -> None:
         if not path.exists():
             raise UserError(f"{path} does not exist.")
     check_outputs(outputs, options.scene, options.overwrite)
-    source = open_source(options.scene, options.capture)
+    source = open_scene(options.scene)
+    if options.capture:
+        source = _with_cameras(source, options.capture)
     for note in source.notes:
         print(note)
     gaussians = _without_blank_harmonics(source.gaussians)
     if not (has_rotation := gaussians.quats.norm(dim=1) > 0).all():
         gaussians = gaussians[has_rotation]
     if options.prune:
-        gaussians = pruned(gaussians, source.views + source.held_out, source.look.antialiased)
+        gaussians = pruned(gaussians, list(source.cameras.values()), source.look.antialiased)
     if not len(gaussians):
         raise UserError(f"{options.scene} has no Gaussian that shows.")
     print(f"Keeping {len(gaussians):,} of {len(source.gaussians):,} Gaussians.")
-    source = replace(source, gaussians=gaussians)
+    background = "white" if source.look.background == "white" else "black"
+    source = replace(source, gaussians=gaussians, look=replace(source.look, background=background))
     _write(source, _opening(source, options.up), outputs, options.title or source.name)
+
+
+def _with_cameras(source: StoredScene, folder: Path) -> StoredScene:
+    if source.cameras:
+        raise UserError(f"--capture is for scenes without cameras. The run {source.path} holds its own.")
+    # Reading a capture needs all of nerfstudio, which takes longer to import than a run takes to export.
+    from splat_core.host.capture import default_parser, load_capture
+    from splat_core.host.placing import placed
+
+    parser = default_parser(folder)
+    capture = load_capture(parser)
+    way_out = "Give the capture that it was made from, or no --capture."
+    source = placed(source, capture, parser, "auto", way_out, torch.device("cpu"))
+    return replace(source, notes=(*capture.notes, *source.notes))
 
 
 def _without_blank_harmonics(gaussians: Gaussians) -> Gaussians:
@@ -61,10 +82,10 @@ def _without_blank_harmonics(gaussians: Gaussians) -> Gaussians:
     return replace(gaussians, colors=gaussians.colors[:, : (degree + 1) ** 2])
 
 
-def _opening(source: Source, axis: Axis | None) -> Opening:
+def _opening(source: StoredScene, axis: Axis | None) -> Opening:
     up = normalize(source.way_back[:3, :3].T @ axis_vector(axis), dim=0) if axis else source.up
-    if source.views:
-        return at_a_photo(source.gaussians, source.views, up_of(source.views) if up is None else up)
+    if views := list(source.cameras.values()):
+        return at_a_photo(source.gaussians, views, up_of(views) if up is None else up)
     if source.opening and not axis:
         return source.opening
     print("The scene has no cameras. With --capture, it is pruned to what the photos see and opens at one of them.")
@@ -73,7 +94,7 @@ def _opening(source: Source, axis: Axis | None) -> Opening:
     return from_outside(source.gaussians, axis_vector("minus-y") if up is None else up)
 
 
-def _write(source: Source, opening: Opening, outputs: Sequence[Path], title: str) -> None:
+def _write(source: StoredScene, opening: Opening, outputs: Sequence[Path], title: str) -> None:
     upright = opening.to_upright()
 
     @functools.cache
@@ -92,7 +113,7 @@ def _write(source: Source, opening: Opening, outputs: Sequence[Path], title: str
                     file.write(spz() if suffix == ".spz" else page())
 
 
-def _write_ply(path: Path, source: Source, opening: Opening) -> None:
+def _write_ply(path: Path, source: StoredScene, opening: Opening) -> None:
     """INRIA's viewer reads no property's name. It takes rows of the degree in its model folder, by default 3."""
     gaussians = transform_gaussians(source.gaussians, source.way_back)
     colors = pad(gaussians.colors, (0, 0, 0, (MAX_SH_DEGREE + 1) ** 2 - gaussians.colors.shape[1]))

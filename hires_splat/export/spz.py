@@ -7,8 +7,8 @@ import struct
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 
-from hires_splat.export.marks import GZIP_STAMP
 from splat_core.gaussians import Gaussians
+from splat_core.stored.marks import GZIP_STAMP
 
 _MAGIC, _VERSION = b"NGSP", 3
 _MOST_BITS = 12  # After the point, of 24. That leaves this range:

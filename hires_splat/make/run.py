@@ -10,16 +10,18 @@ from hires_splat.make.forecast import Forecast, Workload
 from hires_splat.make.options import MakeOptions
 from hires_splat.make.results import Results
 from hires_splat.make.showing import Showing
-from hires_splat.make.training import checkpoints_of, run_folder, train, with_upsampler_settled
+from hires_splat.make.training import run_folder, train, with_upsampler_settled
 from hires_splat.prepare.run import Footage, prepare_capture
-from hires_splat.runs import load_run
 from hires_splat.workspace import claimed
 from splat_core.capture.colmap import largest_model
 from splat_core.files.digests import file_digest
 from splat_core.host.capture import default_parser
 from splat_core.host.forecast import in_words
 from splat_core.host.parsers import read_listing
+from splat_core.host.run_capture import capture_of
 from splat_core.render import check_device
+from splat_core.stored.run import Run
+from splat_core.stored.scene import open_scene
 
 _EXPORTS = ("scene.html", "scene.spz", "scene.ply")
 _PICTURES = {"before-after.jpg": Showing.write_before_and_after, "fly-through.mp4": Showing.write_fly_through}
@@ -44,16 +46,16 @@ def make(options: MakeOptions) -> None:
 
         print(headings[_TRAINING[options.method]], flush=True)
         train(options, capture)
-        pipeline = load_run(run, capture, device)
-        pipeline.datamanager.check_photos()  # A finished run has not looked at them.
-        results = Results(output, workspace, file_digest(checkpoints_of(options)[-1]))
+        scene, stored = open_scene(run), Run.at(run)
+        photos = capture_of(stored, capture)  # A finished run has not looked at them.
+        results = Results(output, workspace, file_digest(stored.checkpoint))
 
         print(headings[_EXPORTING], flush=True)
         with results.making(results.due(_EXPORTS)) as drafts:
             export_scene(run, drafts, title=root.resolve().name if root.is_dir() else root.stem)
 
         print(headings[_FILMING], flush=True)
-        showing = Showing(pipeline)
+        showing = Showing(scene, photos, device)
         for name in results.due(list(_PICTURES)):
             with results.making([name]) as (draft,):
                 _PICTURES[name](showing, draft)

@@ -2,36 +2,32 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
-from hires_splat.export.opening import pose_distances
 from hires_splat.make.flight import flight
 from hires_splat.make.movies import write_movie
 from hires_splat.progress import progress
+from splat_core.capture.viewpoints import pose_distances
 from splat_core.files.atomic import atomic_write
+from splat_core.host.capture import Capture
 from splat_core.images.resampling import Size, to_bytes
+from splat_core.stored.scene import StoredScene
 from splat_core.view import View
-from splatsure_ns.model import SplatsureModel
 
 _SIDES = (640, 1920)  # Of a video, and of each half of the picture.
 _ZOOM, _HEADER, _GAP = 2, 30, 4
 
 
 class Showing:
-    @torch.no_grad()
-    def __init__(self, pipeline: Any) -> None:
-        model, self._data = pipeline.model, pipeline.datamanager
-        self._scene = model.shown(model.stored_scene().map(torch.Tensor.detach))
-        self._views = self._data.train_views
-        if isinstance(model, SplatsureModel):
-            self._views = [model.posed(view, index) for index, view in enumerate(self._views)]
-        on_cpu = [view.to("cpu") for view in self._views], self._scene.gaussians.map(torch.Tensor.cpu)
-        self._distances = pose_distances(*on_cpu).numpy()
+    def __init__(self, scene: StoredScene, capture: Capture, device: torch.device) -> None:
+        views = [scene.cameras[frame.name] for frame in capture.train]
+        self._scene, self._views = scene.shown(device), [view.to(device) for view in views]
+        self._distances = pose_distances(views, scene.gaussians).numpy()
         self._central = int(self._distances.mean(1).argmin())
-        square, scale = self._views[self._central].with_square_pixels(), self._data.output_scale
+        self._frame = capture.train[self._central]
+        square, scale = self._frame.view().with_square_pixels(), capture.record.scale
         self._size = scale * square.width, scale * square.height
 
     def write_fly_through(self, path: Path) -> None:
@@ -42,7 +38,7 @@ class Showing:
     def write_before_and_after(self, path: Path) -> None:
         view = self._views[self._central]
         size = shown_size(self._size, _ZOOM)
-        photo = to_bytes(self._data.train_pixels(self._central).over(self._scene.background)).cpu()
+        photo = to_bytes(self._frame.read().over(self._scene.background.cpu()))
         before = Image.fromarray(photo.numpy()).resize(size, Image.Resampling.BICUBIC)
         after = Image.fromarray(self._draw(view.resized(*size)).numpy())
         _write_side_by_side(path, {"Input, enlarged": before, "The scene, from there": after})

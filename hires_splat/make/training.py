@@ -14,7 +14,8 @@ from hires_splat.workspace import Workspace
 from rosplat_ns.method import rosplat
 from splat_core.errors import UserError
 from splat_core.host.capture import default_parser
-from splat_core.host.checkpoints import all_checkpoints, read_checkpoint
+from splat_core.host.checkpoints import all_checkpoints
+from splat_core.stored.run import CHECKPOINT_FOLDER, Run
 from splatsure_ns.method import splatsure
 from splatsure_ns.upsamplers.config import DIFFUSERS_PREFIX, STABLESR_NAMES, UpsamplerConfig
 
@@ -23,10 +24,6 @@ _RUNS = "runs"
 
 def run_folder(options: MakeOptions) -> Path:
     return options.output / _RUNS / options.method
-
-
-def checkpoints_of(options: MakeOptions) -> list[Path]:
-    return all_checkpoints(run_folder(options) / "nerfstudio_models")
 
 
 def with_upsampler_settled(options: MakeOptions, workspace: Workspace, device: torch.device) -> MakeOptions:
@@ -48,10 +45,10 @@ def with_upsampler_settled(options: MakeOptions, workspace: Workspace, device: t
 
 
 def _has_upsampled(options: MakeOptions) -> bool:
-    if not (found := checkpoints_of(options)):
+    if not (found := all_checkpoints(run_folder(options) / CHECKPOINT_FOLDER)):
         return False
-    state = read_checkpoint(found[-1])
-    return state["steps_done"] > int(state["pipeline"]["_model.stage_boundary"])
+    run = Run(found[-1])
+    return run.state["steps_done"] > int(run.tensors()["stage_boundary"])
 
 
 def train(options: MakeOptions, capture: Path) -> None:

@@ -8,10 +8,10 @@ import pycolmap
 import torch
 from scipy.spatial.transform import Rotation
 
-from hires_splat.export.opening import up_of
 from hires_splat.prepare.mapping import Model, posed_places
 from hires_splat.prepare.stills import Still, StillFiles
 from splat_core.capture.points import write_points
+from splat_core.capture.viewpoints import up_of
 from splat_core.files.json_files import write_json
 from splat_core.view import View
 

@@ -6,20 +6,18 @@ from typing import Any
 
 import torch
 
-from hires_splat.runs import load_run
 from hires_splat.score.options import ScoreOptions
 from splat_core.capture.frame import Frame
 from splat_core.errors import UserError
-from splat_core.host.capture import default_parser, load_capture
+from splat_core.host.capture import Capture, default_parser, load_capture
 from splat_core.host.datamanager import SplatDataManagerConfig
-from splat_core.host.model import VIEWER_BACKGROUND
-from splat_core.host.ply_frame import into_training_frame
+from splat_core.host.placing import placed
+from splat_core.host.run_capture import at_factor, capture_of
 from splat_core.photometric.ssim import WINDOW
-from splat_core.ply import read_ply
-from splat_core.render import RenderOptions
 from splat_core.scoring.shown import ShownScene
-
-_BACKGROUNDS = {"black": (0.0, 0.0, 0.0), "white": (1.0, 1.0, 1.0), "grey": VIEWER_BACKGROUND}
+from splat_core.stored.look import Look
+from splat_core.stored.run import Run
+from splat_core.stored.scene import StoredScene, open_scene
 
 
 @dataclass(frozen=True)
@@ -31,11 +29,16 @@ class Subject:
 
 
 def open_subject(options: ScoreOptions, device: torch.device) -> Subject:
-    subject = _open_run(options, device) if options.is_run else _open_ply(options, device)
-    if options.background is None:
-        return subject
-    background = torch.tensor(_BACKGROUNDS[options.background], device=device)
-    return replace(subject, scene=replace(subject.scene, background=background))
+    scene = open_scene(options.scene)
+    notes: tuple[str, ...] = ()
+    if scene.run:
+        capture = _capture_of_run(scene.run, options)
+    else:
+        scene, capture = _placed_file(scene, options, device)
+        notes = *scene.notes, f"The scores hold only if it was not made from the {len(capture.held_out)} photos below."
+    antialiased, background = options.antialiased or scene.look.antialiased, options.background or scene.look.background
+    scene = replace(scene, look=Look(antialiased, background))
+    return Subject(scene.shown(device), capture.held_out, (*capture.notes, *notes))
 
 
 def _check_held_out(frames: list[Frame], options: ScoreOptions) -> None:
@@ -49,40 +52,22 @@ def _check_held_out(frames: list[Frame], options: ScoreOptions) -> None:
             raise UserError(f"{frame.path} would be scored at under {len(WINDOW)} px, the size of SSIM's window.")
 
 
-def _open_ply(options: ScoreOptions, device: torch.device) -> Subject:
-    gaussians = read_ply(options.scene)
+def _placed_file(scene: StoredScene, options: ScoreOptions, device: torch.device) -> tuple[StoredScene, Capture]:
     parser: Any = replace(default_parser(options.capture), eval_interval=options.eval_interval)
     parser.downscale_factor = options.downscale_factor
     capture = load_capture(parser, sys.maxsize, options.exif)
     _check_held_out(capture.held_out, options)
-    gaussians = gaussians.map(lambda part: part.to(device))
-    placed = into_training_frame(gaussians, capture, parser, options.exif, options.frame, options.transform)
-    notes = [f"The scene is taken to be in {placed.frame}."]
-    if not placed.lines_up:
-        if not (options.frame or options.transform):
-            raise UserError(
-                f"{options.scene} does not line up with the photos of {options.capture} in any usual frame; it comes "
-                f"nearest in {placed.frame}. If it is of this capture, give its run's dataparser_transforms.json as "
-                "--transform, or insist on a --frame."
-            )
-        notes.append("Warning: it does not line up with the training photos there.")
-    scene = ShownScene(placed.gaussians, RenderOptions(antialiased=options.antialiased), torch.zeros(3, device=device))
-    split = f"The scores hold only if it was not made from the {len(capture.held_out)} photos below."
-    return Subject(scene, capture.held_out, (*capture.notes, *notes, split))
+    way_out = "If it is of this capture, give its run's dataparser_transforms.json as --transform, or a --frame."
+    return placed(scene, capture, parser, options.exif, way_out, device, options.frame, options.transform), capture
 
 
-def _open_run(options: ScoreOptions, device: torch.device) -> Subject:
+def _capture_of_run(run: Run, options: ScoreOptions) -> Capture:
     """With the run's own split and cameras, so that no photo that it trained on is scored."""
-    pipeline = load_run(options.scene, options.capture, device)
-    manager, model = pipeline.datamanager, pipeline.model
-    manager.check_photos()
-    if seen := {frame.name for frame in manager.capture.held_out} & set(manager.capture.record.split["train"]):
+    capture = capture_of(run, options.capture)
+    if seen := {frame.name for frame in capture.held_out} & set(capture.record.split["train"]):
         raise UserError(f"{options.scene} holds no photo out: it was trained on {min(seen)}, which it evaluates on.")
-    has_originals = any(frame.original.exists() for frame in manager.capture.held_out)
-    factor = options.downscale_factor or (1 if has_originals else manager.capture.record.factor)
-    parser, record = replace(manager.config.dataparser), replace(manager.capture.record, factor=factor)
-    if hasattr(parser, "downscale_factor"):
-        parser.downscale_factor = None
-    capture = load_capture(parser, exif=manager.config.exif, record=record)
+    has_originals = any(frame.original.exists() for frame in capture.held_out)
+    factor = options.downscale_factor or (1 if has_originals else capture.record.factor)
+    capture = at_factor(capture, run, options.capture, factor)
     _check_held_out(capture.held_out, options)
-    return Subject(model.shown(model.stored_scene().map(torch.Tensor.detach)), capture.held_out, capture.notes)
+    return capture

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from rosplat_ns.backbones.depthsplat.releases import RELEASES, ReleaseName
 from rosplat_ns.backbones.interface import Backbone
-from rosplat_ns.backbones.runs import newest_checkpoint, stored_options
 from rosplat_ns.backbones.weights import check_fit
 from splat_core.errors import UserError
 from splat_core.files.torch_files import read_torch_file
+from splat_core.stored.run import CHECKPOINT_FOLDER, Run
 
 BUILDERS = {
     "sweep": "rosplat_ns.backbones.config:build_sweep",
@@ -47,8 +47,12 @@ class BackboneConfig:
 
     def _with_options_of_run(self) -> BackboneConfig:
         """If the weights are a run's, its options replace those that are at their defaults here."""
-        weights = self.weights and (newest_checkpoint(self.weights) if self.weights.is_dir() else self.weights)
-        stored = stored_options(weights.resolve()) if weights and weights.suffix == ".ckpt" else {}
+        weights = self.weights
+        if weights and weights.is_dir():
+            weights = Run.at(weights, "The backbone's weights folder").checkpoint
+        stored = {}
+        if weights and weights.suffix == ".ckpt" and weights.resolve().parent.name == CHECKPOINT_FOLDER:
+            stored = Run(weights.resolve()).option("pipeline.model.backbone", {})
         name, release, scale = str(stored.get("name", self.name)), stored.get("release"), stored.get("scene_scale")
         if self.name not in (name, BackboneConfig.name):
             return replace(self, weights=weights)

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import torch
 import tyro
+from hires_splat.export.source import open_source
 
 from hires_splat.export.pruning import pruned
-from hires_splat.export.source import open_source
 from scripts.benchmarks.commands import run
 from splat_core.geometry.transform import transform_gaussians
 from splat_core.ply import read_ply, write_ply

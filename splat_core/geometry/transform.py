@@ -7,12 +7,12 @@ from torch import Tensor
 
 from splat_core.gaussians import Gaussians
 
+Similarity = Float[Tensor, "4 4"]
+"""A rotation times a positive scale, and a shift. It maps points."""
 
-def transform_gaussians(gaussians: Gaussians, similarity: Float[Tensor, "4 4"]) -> Gaussians:
-    """The same scene in another frame. `similarity` maps points, and holds a rotation times a positive scale.
 
-    The centres come out in its precision.
-    """
+def transform_gaussians(gaussians: Gaussians, similarity: Similarity) -> Gaussians:
+    """The same scene in another frame. The centres come out in the similarity's precision."""
     linear, translation = similarity[:3, :3].to(gaussians.means.device), similarity[:3, 3].to(gaussians.means.device)
     scale = linear[0].norm()
     rotation = (linear / scale).to(gaussians.quats)

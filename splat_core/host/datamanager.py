@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 from collections import deque
 from collections.abc import Iterator
@@ -23,11 +22,11 @@ from splat_core.capture.image_files import ExifRule
 from splat_core.capture.pixels import Pixels
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.host.capture import MAX_SIDE, Capture, default_parser, load_capture
-from splat_core.host.checkpoints import all_checkpoints, read_checkpoint
 from splat_core.host.dataset import FrameDataset, cameras_of, read_best
 from splat_core.host.format_1 import migrated_record
 from splat_core.host.options import refuse
 from splat_core.host.record import CaptureRecord, thumbnails_of
+from splat_core.stored.run import Run
 from splat_core.view import View
 
 _STEPS_AHEAD = 4  # Reading an image takes longer than a step on a GPU, so several are read at once.
@@ -104,25 +103,16 @@ class SplatDataManager(FullImageDatamanager):
 
     def stored_record(self, parser: Any, max_side: int = MAX_SIDE, scale: int = 1) -> CaptureRecord | None:
         """That of the run being opened or resumed. Format 1 stored no sizes: the other arguments say what they were."""
-        if self.config.tied_to is None:
+        if (run := self.stored_run()) is None:
             return None
-        if state := self.stored_state():
-            return CaptureRecord.of_state(state)
-        record = migrated_record(self.stored_run, self.checkpoint()["pipeline"], parser, max_side, self.config.exif)
-        return replace(record, scale=scale)
+        return run.record or migrated_record(run, parser, max_side, self.config.exif, scale)
 
     def stored_state(self) -> dict[str, Any] | None:
-        return copy.deepcopy(self.checkpoint().get("capture")) if self.config.tied_to else None
+        return run.record.state() if (run := self.stored_run()) and run.record else None
 
-    def checkpoint(self) -> dict[str, Any]:
-        path = self.config.tied_to or Path()
-        return read_checkpoint(all_checkpoints(path)[-1] if path.is_dir() else path)
-
-    @property
-    def stored_run(self) -> Path:
-        """The folder of the run being opened or resumed."""
-        path = self.config.tied_to or Path()
-        return path.parent if path.is_dir() else path.parent.parent
+    def stored_run(self) -> Run | None:
+        """The one being opened or resumed."""
+        return Run.at(self.config.tied_to) if self.config.tied_to else None
 
     def check_photos(self) -> None:
         self.capture.record.check_photos(self.capture.train, self.config.dataparser.data)

@@ -1,9 +1,7 @@
 """The capture record of a checkpoint of format 1, which holds none, from the rules of its day and its run's folder."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,14 +23,13 @@ from splat_core.host.capture import record_of
 from splat_core.host.parsers import host_placement, read_listing, root_of, split_of, upright_turn
 from splat_core.host.record import CaptureRecord, another_capture
 from splat_core.images.resampling import to_bytes
+from splat_core.stored.run import Run
 
 _UNCHANGED = 1e-3
 """How far the frame that the capture would get today may be from the run's, in units of the cameras' extent."""
 
 
-def migrated_record(
-    run: Path, state: Mapping[str, Tensor], parser: Any, max_side: int, exif: ExifRule
-) -> CaptureRecord:
+def migrated_record(run: Run, parser: Any, max_side: int, exif: ExifRule, scale: int) -> CaptureRecord:
     """Those runs took the first COLMAP model, split it by image ID, and kept the frame of that format's own parser."""
     root, chosen = root_of(parser), getattr(parser, "colmap_path", USUAL_PLACES[0])
     models = [root / chosen] if (root / chosen).exists() else find_models(root)
@@ -53,7 +50,7 @@ def migrated_record(
         shown = replace(
             listing,
             shots=still_there(listing.shots, root, factor) or listing.shots,
-            points=_scene_points(state, placement),
+            points=_scene_points(run, placement),
         )
         if color_agreement(shown, frames_of(shown.shots, root, factor, exif)) < LEAST_AGREEMENT:
             raise another_capture(root, "its cameras stand elsewhere, and its photos do not show the run's scene")
@@ -63,7 +60,7 @@ def migrated_record(
         )
     record = record_of(listing, root, placement, split, factor)
     rounded = _in_single_precision(listing.poses, placement, upright_turn(parser, listing))
-    return replace(record, rounded_poses=dict(zip(record.poses, rounded, strict=True)))
+    return replace(record, scale=scale, rounded_poses=dict(zip(record.poses, rounded, strict=True)))
 
 
 def _in_single_precision(poses: Poses, placement: Placement, turn: np.ndarray) -> Float[Tensor, "n 3 4"]:
@@ -75,17 +72,17 @@ def _in_single_precision(poses: Poses, placement: Placement, turn: np.ndarray) -
     return placed * torch.tensor([1, 1, 1, placement.scale])
 
 
-def _stored_placement(run: Path, listing: Listing) -> Placement | None:
-    if not (path := run / "dataparser_transforms.json").exists():
+def _stored_placement(run: Run, listing: Listing) -> Placement | None:
+    if not run.transform.exists():
         return None
-    stored = read_json_object(path)
+    stored = read_json_object(run.transform)
     rotation, shift = np.split(np.array(stored["transform"])[:3] @ np.linalg.inv(listing.applied_transform), [3], 1)
     return Placement(rotation, -np.linalg.solve(rotation, shift[:, 0]), stored["scale"] / listing.applied_scale)
 
 
-def _scene_points(state: Mapping[str, Tensor], placement: Placement) -> FilePoints:
+def _scene_points(run: Run, placement: Placement) -> FilePoints:
     """The more opaque half of the Gaussians, in the capture's coordinates."""
-    means, shades, opacities = (state[f"_model.gauss_params.{name}"] for name in ("means", "features_dc", "opacities"))
+    means, shades, opacities = (run.tensors("gauss_params.")[name] for name in ("means", "features_dc", "opacities"))
     solid, back = opacities[:, 0] >= opacities.nanmedian(), placement.way_back()
     return (means[solid].double() @ back[:3, :3].T + back[:3, 3]).numpy(), to_bytes(shades[solid] * SH_C0 + 0.5).numpy()
 

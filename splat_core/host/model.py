@@ -27,9 +27,8 @@ from splat_core.render import RenderOptions
 from splat_core.render.records import MAX_SH_DEGREE
 from splat_core.scoring.scores import ALIGNED, can_load_lpips, image_scores
 from splat_core.scoring.shown import ShownScene
+from splat_core.stored.look import BACKGROUNDS
 from splat_core.view import View
-
-VIEWER_BACKGROUND = (0.1490, 0.1647, 0.2157)
 
 
 @dataclass
@@ -89,7 +88,7 @@ class SplatModel(SplatfactoModel):
         self.register_buffer("format_version", torch.tensor(FORMAT_VERSION))
         self.step, self.crop_box = 0, None
         name = self.config.background_color
-        self.background_color = torch.tensor(VIEWER_BACKGROUND) if name == "random" else get_color(name)
+        self.background_color = torch.tensor(BACKGROUNDS["grey"]) if name == "random" else get_color(name)
 
     def scene(self, sh_degree: int = MAX_SH_DEGREE) -> Gaussians:
         return activated(self.gauss_params, sh_degree)

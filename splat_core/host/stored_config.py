@@ -16,6 +16,7 @@ from splat_core.files.atomic import atomic_write
 from splat_core.host.checkpoints import all_checkpoints, step_of
 from splat_core.host.command_line import given
 from splat_core.host.pipeline import SplatPipelineConfig
+from splat_core.stored.run import read_options
 
 LOOPBACK = "127.0.0.1"
 
@@ -59,15 +60,6 @@ class StoredTrainerConfig(TrainerConfig):
         data = paths[0] if self.saved_in is None else min(paths, key=paths.count)
         self.data = manager.data = manager.dataparser.data = data.resolve()
 
-    def relocate(self, run: Path, capture: Path) -> None:
-        """Takes the checkpoints in this folder, and this capture, wherever they were when the config was saved."""
-        if not self._has_checkpoints(run):
-            raise UserError(f"{run} holds no checkpoint in {self.relative_model_dir}.")
-        manager = self.pipeline.datamanager
-        self.output_dir, self.saved_in = run, run
-        self.data = manager.data = manager.dataparser.data = capture
-        manager.tied_to = self.get_checkpoint_dir()
-
     def write(self) -> None:
         """With the two paths that users edit as plain text, each in one place."""
         manager, path = self.pipeline.datamanager, self.get_base_dir() / "config.yml"
@@ -103,7 +95,5 @@ class StoredTrainerConfig(TrainerConfig):
     def _loaded_from(self) -> Path | None:
         """The folder of --load-config, if this is that file. A copy of a run must not use the original."""
         path = Path(given("--load-config") or "")
-        is_this = (
-            path.name == "config.yml" and path.is_file() and yaml.dump({"saved_in": self.saved_in}) in path.read_text()
-        )
+        is_this = path.name == "config.yml" and path.is_file() and read_options(path).get("saved_in") == self.saved_in
         return path.resolve().parent if is_this else None

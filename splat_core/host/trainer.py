@@ -30,6 +30,7 @@ from splat_core.host.pipeline import SplatPipeline
 from splat_core.host.saving import Saver
 from splat_core.host.stored_config import LOOPBACK, StoredTrainerConfig
 from splat_core.render import check_device
+from splat_core.stored.run import Run
 
 _TIMINGS = {writer.EventName[name].value for name in ("ITER_TRAIN_TIME", "TRAIN_RAYS_PER_SEC", "ETA")}
 
@@ -141,12 +142,7 @@ class SplatTrainer(Trainer):
             return own[-1]
         if config.load_checkpoint and config.load_checkpoint.is_dir():
             raise UserError(f"--load-checkpoint {config.load_checkpoint} is a folder. Give it as --load-dir.")
-        if config.load_dir is None:
-            return config.load_checkpoint
-        found = all_checkpoints(config.load_dir) or all_checkpoints(config.load_dir / config.relative_model_dir)
-        if not found:
-            raise UserError(f"--load-dir {config.load_dir} holds no checkpoint.")
-        return found[-1]
+        return Run.at(config.load_dir, "--load-dir").checkpoint if config.load_dir else config.load_checkpoint
 
     def _load_checkpoint(self) -> None:
         if (path := self._checkpoint_to_resume()) is None:

@@ -18,8 +18,6 @@ _BLEND = 0.5
 _MOST_SHARPENING, _MOST_EXTRA_BLUR = 0.05, 4.0  # In px².
 
 Image = Float[Tensor, "height width 3"]
-Exposure = Float[Tensor, "2 3"]
-"""For each channel, a gain less one, then an offset."""
 PhotoIndex = int | Int[Tensor, "1"]
 """On the device, it lets one recorded step serve every photo."""
 
@@ -27,11 +25,6 @@ PhotoIndex = int | Int[Tensor, "1"]
 def row_of(index: PhotoIndex) -> slice | Int[Tensor, "1"]:
     """Picks a table of one row."""
     return slice(index, index + 1) if isinstance(index, int) else index
-
-
-def exposed(image: Image, alpha: Float[Tensor, "height width 1"], exposure: Exposure) -> Image:
-    """The image is over black."""
-    return image * (1 + exposure[0]) + alpha * exposure[1]
 
 
 class PhotoModel(nn.Module):

@@ -10,13 +10,11 @@ import torch
 
 from rosplat_ns.prediction import predict_capture
 from splat_core.capture.points import Points, seed_gaussians
-from splat_core.errors import UserError
 from splat_core.gaussians import Gaussians
 from splat_core.geometry.merging import merged
-from splat_core.host.ply_frame import into_training_frame
-from splat_core.ply import read_ply
+from splat_core.host.placing import placed
+from splat_core.stored.scene import open_scene
 from splatsure_ns.training.recipes import FROM_POINTS, FROM_ROSPLAT
-from splatsure_ns.training.saved_runs import newest_state, scene_of
 
 if TYPE_CHECKING:
     from splatsure_ns.config import SplatsureModelConfig
@@ -56,17 +54,12 @@ def _seeds(config: SplatsureModelConfig, points: Points | None, budget: int) -> 
 
 
 def _users_scene(path: Path, data: SplatsureDataManager, budget: int) -> Gaussians:
-    run = path.parent if path.name == "config.yml" else path
-    scene = scene_of(newest_state(run, f"{_OPTION} {run}")) if run.is_dir() else read_ply(path)
-    transform = run / "dataparser_transforms.json" if run.is_dir() else None
-    scene = scene.map(lambda part: part.to(data.device))
-    placed = into_training_frame(scene, data.capture, data.config.dataparser, data.config.exif, transform=transform)
-    if not placed.lines_up:
-        raise UserError(
-            f"{_OPTION} {path} does not line up with the photos of {data.config.data}; it comes nearest in "
-            f"{placed.frame}. Give a scene that was made from these poses."
-        )
-    merging = f", merged to the budget of {budget:,} (--pipeline.model.max-gaussians)" * (len(scene) > budget)
-    print(f"Starting from the {len(scene):,} Gaussians of {path}, in {placed.frame}{merging}.")
+    way_out = f"Give {_OPTION} a scene that was made from these poses."
+    scene = placed(
+        open_scene(path), data.capture, data.config.dataparser, data.config.exif, way_out, torch.device(data.device)
+    )
+    count = len(scene.gaussians)
+    merging = f", merged to the budget of {budget:,} (--pipeline.model.max-gaussians)" * (count > budget)
+    print(f"Starting from the {count:,} Gaussians of {path}{merging}.", *scene.notes)
     eyes = torch.stack([view.position for view in data.train_views]).cpu()
-    return merged(placed.gaussians.map(torch.Tensor.cpu), eyes, budget)
+    return merged(scene.gaussians, eyes, budget)

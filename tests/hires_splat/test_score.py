@@ -87,8 +87,8 @@ def test_a_capture_with_only_small_photos_is_scored_on_those(score, trained, exp
     shutil.rmtree(capture_copy / "images")
     of_run, of_file = (score(scene, capture_copy) for scene in (trained[0], export()))
     assert of_run["views"][0]["width"] == 24 and of_run["results"]["psnr"] > of_file["results"]["psnr"] + 1
-    monkeypatch.setattr("splatsure_ns.drawing.TrainedScene._coarseness", lambda *_: 1.0)
-    monkeypatch.setattr("splatsure_ns.drawing.FreeExposure.at", lambda *_: None)
+    monkeypatch.setattr("splat_core.drawing.trained.TrainedScene._coarseness", lambda *_: 1.0)
+    monkeypatch.setattr("splat_core.drawing.trained.FreeExposure.at", lambda *_: None)
     assert of_file["results"] == pytest.approx(score(trained[0], capture_copy)["results"], abs=0.02)
 
 
@@ -155,9 +155,10 @@ def test_one_missing_original_does_not_change_the_size(score, trained, capture_c
     [(lambda text: text.replace("splat_core", "other_plugin"), "ns-export"), (lambda text: text[:300], "is damaged")],
 )
 def test_a_foreign_or_cut_config_gets_one_message(score, trained, tiny_capture, tmp_path, change, message):
-    (tmp_path / "config.yml").write_text(change((trained[0] / "config.yml").read_text()))
+    config = shutil.copytree(trained[0], tmp_path / "run") / "config.yml"
+    config.write_text(change(config.read_text()))
     with pytest.raises(SystemExit, match=message):
-        score(tmp_path, tiny_capture)
+        score(config.parent, tiny_capture)
 
 
 def test_the_background_and_the_mode_can_be_set(score, export, tiny_capture):

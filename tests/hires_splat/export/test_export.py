@@ -14,7 +14,7 @@ from hires_splat.export.run import export, export_scene
 from splat_core.errors import UserError
 from splat_core.ply import read_ply, write_ply
 from splat_core.render import render
-from splatsure_ns.training.saved_runs import newest_state, scene_of
+from splat_core.stored.scene import open_scene
 from tests.commands.shell import run
 from tests.hires_splat.export.conftest import STORED
 from tests.hires_splat.export.readers import read_as_inria_does, read_spz
@@ -27,7 +27,7 @@ CAPTURE = STORED / "format-1/capture"
 
 def assert_shows_the_run(exported, folder, capture):
     """From the capture's own cameras, as the run does from those that nerfstudio's record of its frame gives."""
-    stored, scene = json.loads((folder / "dataparser_transforms.json").read_text()), scene_of(newest_state(folder, ""))
+    stored, scene = json.loads((folder / "dataparser_transforms.json").read_text()), open_scene(folder).gaussians
     to_run = torch.cat([torch.tensor(stored["transform"]), torch.eye(4)[3:]])
     for view in capture_views(capture, zoom=2)[1:4]:
         pose = view.world_to_camera @ to_run.inverse()
@@ -65,7 +65,7 @@ def test_a_tilted_capture_gets_its_own_frame_back_and_an_upright_spz(capture_cop
     exported, view = read_as_inria_does(tmp_path / "a.ply"), capture_views(capture_copy)[3]
     assert_shows_the_run(exported, config.get_base_dir(), capture_copy)
     photo = torch.from_numpy(np.array(Image.open(capture_copy / listed["frames"][3]["file_path"]))) / 255
-    as_ns_export = scene_of(newest_state(config.get_base_dir(), ""))
+    as_ns_export = open_scene(config.get_base_dir()).gaussians
     assert psnr(picture(exported, view), photo) > psnr(picture(as_ns_export, view), photo) + 3
 
     # The room was built with z up. Whatever the order, heights that agree have the same quantiles.
@@ -109,7 +109,7 @@ def test_an_exported_ply_stands_as_its_run_does(lone_run, tmp_path):
 
 def test_a_capture_gives_cameras_to_a_scene_without_any(lone_run, tmp_path):
     folder = lone_run(1, "rosplat")
-    write_ply(tmp_path / "theirs.ply", scene := scene_of(newest_state(folder, "")))
+    write_ply(tmp_path / "theirs.ply", scene := open_scene(folder).gaussians)
     for source in (folder, tmp_path / "theirs.ply"):
         export(ExportOptions(source, tmp_path / "a.ply", capture=CAPTURE))
         assert len(exported := read_ply(tmp_path / "a.ply")) < len(scene)

@@ -4,7 +4,8 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from hires_splat.export.opening import at_a_photo, from_outside, up_of
+from hires_splat.export.opening import at_a_photo, from_outside
+from splat_core.capture.viewpoints import up_of
 from splat_core.view import View
 from tests.hires_splat.export.scenes import arc, cloud, looking
 

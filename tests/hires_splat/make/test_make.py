@@ -8,12 +8,12 @@ import pytest
 from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image, ImageOps
 
-from hires_splat.export.source import open_source
 from hires_splat.make.options import MakeOptions
 from hires_splat.make.run import make
 from splat_core.errors import UserError
 from splat_core.host.checkpoints import all_checkpoints, read_checkpoint
 from splat_core.ply import read_ply
+from splat_core.stored.scene import open_scene
 from tests.commands.shell import start
 from tests.hires_splat.footage import COMPRESSED, contents, psnr, walk, write_clip
 
@@ -66,7 +66,7 @@ def test_the_pictures_show_the_room_in_its_true_shape(made):
     with av.open(made.output / "fly-through.mp4") as film:
         frames = [frame.to_image() for frame in film.decode()]
     assert len(frames) == 6 and frames[0].size == (256, 192) and likeness(frames[3]) > 15
-    fx, fy, _, _, width, height = open_source(made.output / "scene.ply", None).opening.lens
+    fx, fy, _, _, width, height = open_scene(made.output / "scene.ply").opening.lens
     assert fx == pytest.approx(fy, rel=0.01) and width / height == pytest.approx(4 / 3, rel=0.01)
     assert "&lt;b&gt;&amp; clip" in (made.output / "scene.html").read_text()
 

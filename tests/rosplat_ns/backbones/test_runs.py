@@ -32,7 +32,7 @@ def test_a_run_brings_its_options_unless_others_are_given(run, tmp_path):
         assert BackboneConfig(weights=weights).resolved() == BackboneConfig("depthsplat", newest, RELEASE, 2.0)
     assert BackboneConfig(weights=run, scene_scale=3.0).resolved().scene_scale == 3.0
     assert BackboneConfig(weights=shutil.copy(newest, tmp_path / "copy.ckpt")).resolved().name == "sweep"
-    with pytest.raises(UserError, match="folder with no checkpoint"):
+    with pytest.raises(UserError, match="weights folder .* holds no checkpoint"):
         BackboneConfig(weights=tmp_path).build()
 
 
@@ -41,7 +41,7 @@ def test_a_config_file_is_never_executed_and_a_damaged_one_is_named(run, tmp_pat
     path.write_text(f"{path.read_text()}extra: !!python/object/apply:os.mkdir [{tmp_path}/ran]\n")
     assert BackboneConfig(weights=run).resolved().release == RELEASE and not (tmp_path / "ran").exists()
     path.write_text("pipeline: [")
-    with pytest.raises(UserError, match="config.yml cannot be read"):
+    with pytest.raises(UserError, match="config.yml is damaged"):
         BackboneConfig(weights=run).resolved()
 
 

@@ -5,9 +5,9 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from splat_core.capture.pixels import Pixels
+from splat_core.drawing.exposure import FreeExposure
 from splat_core.images.resampling import resize, to_bytes
 from splatsure_ns.photos.flaws import Flaws
-from splatsure_ns.photos.free_exposure import FreeExposure
 from splatsure_ns.photos.photo_model import PhotoModel
 from splatsure_ns.photos.poses import FrameAnchor
 from tests.splatsure_ns.scenes import facing

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from splat_core.drawing.smoothing import pixel_sizes, smoothed
 from splat_core.gaussians import Gaussians
 from splat_core.render import RenderOptions, render
 from splatsure_ns.training.clearance import keep_off_camera
-from splatsure_ns.training.smoothing import pixel_sizes, smoothed
 from splatsure_ns.training.surface_prior import SurfacePrior, roughness
 from tests.splat_core.render.dense import some_gaussians
 from tests.splatsure_ns.scenes import facing

@@ -1,4 +1,4 @@
-"""Mip-Splatting's 3D filter: no Gaussian is finer than the closest camera's pixels can tell."""
+"""Mip-Splatting's filters. With the 3D one, no Gaussian is finer than the closest camera's pixels can tell."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,8 +8,12 @@ from jaxtyping import Float
 from torch import Tensor
 
 from splat_core.gaussians import Gaussians
+from splat_core.render import RenderOptions
 from splat_core.render.records import NEAR_PLANE
 from splat_core.view import View
+
+PIXEL_FILTER = RenderOptions(antialiased=True, dilation=0.1)
+"""The 2D one. A smoothed scene is always drawn with it."""
 
 
 @torch.no_grad()

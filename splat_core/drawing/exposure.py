@@ -8,7 +8,9 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from splat_core.view import View
-from splatsure_ns.photos.photo_model import Exposure
+
+Exposure = Float[Tensor, "2 3"]
+"""For each channel, a gain less one, then an offset."""
 
 _REACHES = (0.25, 0.5, 1.0, 2.0)  # In the usual gap between neighbouring cameras.
 _DOUBTS = (1e-4, 1e-3, 1e-2, 0.1, 1.0, 1e6)

@@ -3,13 +3,13 @@ from dataclasses import replace
 import pytest
 import torch
 
+from splat_core.drawing.exposure import FreeExposure
+from splat_core.drawing.trained import TrainedScene, trained_range_of
 from splat_core.gaussians import Gaussians
 from splat_core.images.resampling import resize
 from splat_core.photometric.metrics import psnr
 from splat_core.render import RenderOptions
 from splat_core.scoring.shown import ShownScene
-from splatsure_ns.drawing import TrainedScene, trained_range_of
-from splatsure_ns.photos.free_exposure import FreeExposure
 from tests.splatsure_ns.scenes import facing
 
 

@@ -12,11 +12,10 @@ from jaxtyping import Float
 from torch import Tensor
 
 from splat_core.capture.placement import seen_depth
+from splat_core.drawing.exposure import FreeExposure
 from splat_core.images.resampling import resize
 from splat_core.scoring.shown import Picture, ShownScene
 from splat_core.view import View
-from splatsure_ns.photos.free_exposure import FreeExposure
-from splatsure_ns.photos.photo_model import exposed
 
 _MOST_SAMPLES = 4  # Along a pixel's side.
 _MOST_PIXELS = 2**24
@@ -53,7 +52,8 @@ class TrainedScene(ShownScene):
         alpha, summed_depth = (resize(layer, size, "area") for layer in (picture.alpha, picture.alpha * picture.depth))
         rgb = picture.rgb
         if (exposure := self.exposure.at(view)) is not None:
-            rgb = exposed(rgb, picture.alpha, exposure)
+            gain, offset = exposure
+            rgb = rgb * (1 + gain) + picture.alpha * offset
         rgb = resize(rgb + (1 - picture.alpha) * self.background, size).clamp(0, 1)
         return Picture(rgb, alpha, summed_depth / alpha.clamp_min(1e-10))
 
@@ -64,3 +64,10 @@ class TrainedScene(ShownScene):
         shortest, longest, farthest = self.trained_range.tolist()
         focal, depth = view.intrinsics[0, 0].item(), seen_depth([view], probes_of(self.gaussians.means)) or 0.0
         return min(max(focal, shortest), longest) / focal * max(1.0, depth / farthest)
+
+
+def as_trained(plain: ShownScene, trained_range: Float[Tensor, " few"], exposure: FreeExposure) -> ShownScene:
+    """Unchanged if training has noted neither."""
+    if not (len(trained_range) or len(exposure.settings)):
+        return plain
+    return TrainedScene(plain.gaussians, plain.options, plain.background, trained_range, exposure)

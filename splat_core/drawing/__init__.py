@@ -1,0 +1,1 @@
+"""A scene with all that decides how it is drawn."""
