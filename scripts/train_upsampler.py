@@ -33,6 +33,13 @@ def _random_jpeg(quality: int, random: np.random.Generator) -> Jpeg:
     return Jpeg.of(JpegImagePlugin.JpegImageFile(io.BytesIO(file.getvalue())))
 
 
+def compressed(images: Float[Tensor, "batch 3 height width"], jpeg: Jpeg) -> Float[Tensor, "batch 3 height width"]:
+    column, file = to_bytes(images).permute(0, 2, 3, 1).flatten(0, 1).numpy(), io.BytesIO()
+    Image.fromarray(column).save(file, "JPEG", qtables=jpeg.tables, subsampling=jpeg.subsampling)
+    decoded = torch.from_numpy(np.array(Image.open(file))) / 255
+    return decoded.unflatten(0, (len(images), -1)).permute(0, 3, 1, 2)
+
+
 def _random_flaws(random: np.random.Generator) -> tuple[Flaws, Flaws]:
     """Those of one photo, and what the estimate for its whole capture might say."""
     if random.random() < _CLEAN_SHARE:
@@ -41,17 +48,17 @@ def _random_flaws(random: np.random.Generator) -> tuple[Flaws, Flaws]:
     noise = MOST_NOISE * random.random() ** 3
     jpeg = _random_jpeg(int(random.triangular(25, 85, 99)), random) if random.random() < 0.75 else None
     true = Flaws(blur * random.uniform(0.7, 1.5), noise=noise, jpeg=jpeg)
-    told = Flaws(blur, jpeg.color_blur if jpeg else 0.0, noise * random.uniform(0.1 if jpeg else 0.8, 1.1), jpeg)
+    told = Flaws(blur, noise * random.uniform(0.1 if jpeg else 0.8, 1.1), jpeg)
     is_from_video = blur and random.random() < 0.15  # Such frames are compressed, but do not say so.
-    return true, replace(told, color_blur=0.0, jpeg=None) if is_from_video else told
+    return true, replace(told, jpeg=None) if is_from_video else told
 
 
 def _lesson(random: np.random.Generator) -> Lesson:
     original = torch.from_numpy(dead_leaves(SCALE * _SIDE, random)).permute(2, 0, 1)
     true, told = _random_flaws(random)
-    small = true.blurred(resize_planes(original[None] / 255, (_SIDE, _SIDE)))
+    small = Flaws(true.blur).blurred(resize_planes(original[None] / 255, (_SIDE, _SIDE)))
     small = small + true.noise * torch.randn_like(small)
-    return to_bytes(true.jpeg.applied(small) if true.jpeg else small)[0], original, hints_of(told)
+    return to_bytes(compressed(small, true.jpeg) if true.jpeg else small)[0], original, hints_of(told)
 
 
 def _patch(lesson: Lesson, random: np.random.Generator) -> Lesson:

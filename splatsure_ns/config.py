@@ -41,6 +41,10 @@ class SplatsureDataManagerConfig(SplatDataManagerConfig):
     """With no --downscale-factor, the scale is lowered until the target's longer side is within this many pixels.
     Only photos that are larger themselves are shrunk."""
 
+    def fitting_scale(self, side: int) -> int:
+        """For photos whose longer side is this."""
+        return min(self.scale, max(1, self.max_target_side // side))
+
 
 @dataclass
 class PoseConfig(CameraOptimizerConfig):
@@ -170,7 +174,7 @@ class SplatsurePipelineConfig(SplatPipelineConfig):
         )
         if self.model.start not in (None, FROM_POINTS, FROM_ROSPLAT):
             self.model.start = str(Path(self.model.start).expanduser().absolute())
-        self.upsampler = self.upsampler.resolved(device, as_in_paper=self.model.recipe == "paper")
+        recipe = self.model.full_recipe()
+        self.upsampler = self.upsampler.resolved(device, recipe.takes_turbo)
         if self.upsampler.selective is None:
-            recipe = self.model.full_recipe()
             self.upsampler.selective = recipe.skips_tiles and recipe.sr_weighting == "selective"

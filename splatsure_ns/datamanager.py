@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from splat_core.cache import LazySequence
 from splat_core.host.capture import Capture, load_capture
 from splat_core.host.datamanager import SplatDataManager
+from splat_core.images.resampling import Size
 from splatsure_ns.upsamplers.interface import Photo
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ class SplatsureDataManager(SplatDataManager):
         record = self.stored_record(parser, limit // config.scale, config.scale)
         capture = load_capture(parser, limit, config.exif, self.test_split, record, keep_pixels=True)
         side, scale, notes = max(max(frame.size) for frame in capture.train), config.scale, capture.notes
-        fitting = max(limit // side, record.scale if record else 1)
+        fitting = max(config.fitting_scale(side), record.scale if record else 1)
         if getattr(parser, "downscale_factor", None) is None and fitting < scale:
             scale = fitting
             notes += (
@@ -33,6 +34,10 @@ class SplatsureDataManager(SplatDataManager):
                 f"--pipeline.datamanager.max-target-side {limit}. Raise that for a larger scene.",
             )
         return replace(capture, record=replace(capture.record, scale=scale), notes=notes)
+
+    @property
+    def photo_sizes(self) -> list[Size]:
+        return [frame.size for frame in self.capture.train]
 
     @cached_property
     def photos(self) -> Sequence[Photo]:

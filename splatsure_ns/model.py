@@ -66,7 +66,6 @@ class SplatsureModel(SplatModel):
         self.config.fill_from_recipe()
         super().populate_modules()
         self.recipe = self.config.full_recipe()
-        self.ssim_weight = self.config.ssim_lambda or 0.0
         self.densifier, self.scored = Densifier(), ScoredScene()
         self.photos, self.free_exposure = PhotoModel(), FreeExposure()
         self.register_buffer("trained_range", torch.empty(0))

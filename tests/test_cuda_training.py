@@ -64,7 +64,7 @@ def waits_in(trainer, step):
         warnings.showwarning = lambda *_: waits.append(traceback.extract_stack())
         try:
             trainer.train_iteration(step)
-            trainer.pipeline._after_step(step)
+            trainer.pipeline.course.after_step(step)
         finally:
             torch.cuda.set_sync_debug_mode("default")
     return waits
@@ -74,7 +74,7 @@ def waits_in(trainer, step):
 def test_the_default_recipe_is_replayed_and_then_seldom_waits(tiny_capture, tmp_path, capsys):
     trainer = splatsure_runs.prepare(splatsure_on("cuda", tiny_capture, tmp_path, 300))
     trainer.train()
-    assert "CUDA graph" not in capsys.readouterr().out and trainer.pipeline._replayer._recordings
+    assert "CUDA graph" not in capsys.readouterr().out and trainer.pipeline.course.replayer._recordings
     # One step in ten looks at the capacity, and may have the next four rehearsed and recorded.
     assert sum(not waits_in(trainer, step) for step in range(290, 300)) >= 5
 
@@ -93,7 +93,7 @@ def test_only_gsplat_waits_for_the_gpu_in_a_splatsure_step(tiny_capture, tmp_pat
         pytest.skip(fault)
     trainer = splatsure_runs.prepare(splatsure_on("cuda", tiny_capture, tmp_path, 200))
     trainer.train()
-    trainer.pipeline._supervision = trainer.pipeline._supervision if step >= 100 else None
+    trainer.pipeline.course.supervision = trainer.pipeline.course.supervision if step >= 100 else None
     waits = waits_in(trainer, step)
     assert waits, "gsplat reads the number of tile overlaps back"
     library = Path(gsplat.__file__).parent

@@ -13,6 +13,7 @@ from hires_splat.prepare.stills import Still
 from splat_core.images.resampling import Size
 from splatsure_ns.config import SplatsureDataManagerConfig
 from splatsure_ns.training.length import suited_steps
+from splatsure_ns.upsamplers import UpsamplerConfig
 
 Rate = tuple[float, float]
 """In seconds: a fixed part, and a part for each megapixel."""
@@ -36,9 +37,8 @@ class Forecast:
 
     def __init__(self, work: Workload, options: MakeOptions, device: str) -> None:
         self._work, self._options, self._device = work, options, device
-        defaults, (width, height) = SplatsureDataManagerConfig, work.size
-        scale = 1 if options.fast else min(defaults.scale, max(1, defaults.max_target_side // max(width, height)))
-        self._trained_size = scale * width, scale * height
+        scale = 1 if options.fast else SplatsureDataManagerConfig().fitting_scale(max(work.size))
+        self._trained_size = scale * work.size[0], scale * work.size[1]
 
     def posing(self) -> float:
         work = self._work
@@ -49,7 +49,7 @@ class Forecast:
         work, options = self._work, self._options
         suited = 0 if options.fast else suited_steps([work.size] * work.stills, self._device)
         seconds = _START_SECONDS + (options.steps or suited) * _at(_STEP[self._device], self._trained_size)
-        if self._device == "cuda" and not options.fast and options.upsampler != "builtin":
+        if self._device == "cuda" and not options.fast and UpsamplerConfig(options.upsampler).kind().diffuses:
             seconds += work.stills * _at(_DIFFUSING, self._trained_size)
         return seconds * _slowness(self._device)
 

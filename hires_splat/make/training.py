@@ -17,7 +17,7 @@ from splat_core.host.capture import default_parser
 from splat_core.host.checkpoints import all_checkpoints
 from splat_core.stored.run import CHECKPOINT_FOLDER, Run
 from splatsure_ns.method import splatsure
-from splatsure_ns.upsamplers.config import DIFFUSERS_PREFIX, STABLESR_NAMES, UpsamplerConfig
+from splatsure_ns.upsamplers.config import UpsamplerConfig
 
 _RUNS = "runs"
 
@@ -30,9 +30,8 @@ def with_upsampler_settled(options: MakeOptions, workspace: Workspace, device: t
     """Before the poses are found, so that a slip costs no time. A run keeps the upsampler that it has trained with."""
     if options.fast:
         return options
-    name, names = UpsamplerConfig(options.upsampler).resolved(device).name, ("builtin", *STABLESR_NAMES)
-    if not (name in names or name.startswith(DIFFUSERS_PREFIX) or (name and Path(name).exists())):
-        raise UserError(f"--upsampler {options.upsampler} is no file or folder, nor one of {', '.join(names)}.")
+    name = UpsamplerConfig(options.upsampler).resolved(device).name
+    UpsamplerConfig(name).kind()  # It refuses an unknown one.
     if (used := workspace.notes.get("upsampler", name)) != name and _has_upsampled(options):
         if options.upsampler != "auto":
             raise UserError(

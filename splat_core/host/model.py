@@ -206,7 +206,7 @@ class SplatModel(SplatfactoModel):
     ) -> tuple[dict[str, float], dict[str, Tensor]]:
         """LPIPS is left out while training, which it would slow."""
         pixels: Pixels = batch["pixels"]
-        image, truth = outputs["rgb"], pixels.over(outputs["background"][0, 0])
+        image, truth = outputs["rgb"], pixels.over(self.shown_background())
         facts = {"width": float(truth.shape[1]), "height": float(truth.shape[0]), "gaussians": float(self.num_points)}
         images = {"": image}
         if self.config.color_corrected_metrics:

@@ -11,12 +11,12 @@ from nerfstudio.pipelines.base_pipeline import Pipeline, VanillaPipeline, Vanill
 from torchvision.utils import save_image
 
 from splat_core.errors import UserError, exit_on_user_error
+from splat_core.host.course import Course, Job
 from splat_core.host.datamanager import SplatDataManager, SplatDataManagerConfig
-from splat_core.host.forecast import in_words
 from splat_core.host.model import SplatModel, SplatModelConfig
 from splat_core.host.viewer import OpenAtFirstPhoto
 from splat_core.render import check_device
-from splat_core.scoring.alignment import aligned_render
+from splat_core.scoring.alignment import raw_and_aligned
 
 
 @dataclass
@@ -83,25 +83,9 @@ class SplatPipeline(VanillaPipeline):
         """After any checkpoint is loaded and before the first step. Never called for viewing, rendering or export."""
         self.datamanager.read_every_photo()
 
-    def progress(self, step: int, total_steps: int) -> float:
-        """How far the learning rates have decayed, from 0 to 1."""
-        return step / total_steps
-
-    def rate_factor(self, group: str, step: int) -> float:
-        """Multiplies a parameter group's scheduled learning rate."""
-        return 1.0
-
-    def time_left(self, steps_done: int, total_steps: int, step_seconds: float) -> str:
-        """In words, given how long the latest steps took. It must not change the run."""
-        return in_words((total_steps - steps_done) * step_seconds)
-
-    def whole_step(self, step: int) -> tuple[torch.Tensor, dict[str, torch.Tensor], dict[str, Any]] | None:
-        """The loss, its parts and the metrics, if the pipeline takes the step itself. None leaves it to the host."""
-        return None
-
-    def saves_after(self, step: int) -> bool:
-        """Whether something slow or fragile comes next."""
-        return False
+    def course_for(self, job: Job) -> Course:
+        self.begin_training(job.first_step, job.total_steps, job.folder)
+        return Course(job)
 
     def before_save(self) -> None:
         """Bring the model's stored scene up to date."""
@@ -119,11 +103,12 @@ class SplatPipeline(VanillaPipeline):
         """The metrics of one held-out view, and pictures to log. Aligned ones would slow training, and wait."""
         model = self.model
         camera, batch = self.datamanager.eval_item(index)
-        scene, view, photo = model.stored_scene(), model.view_of(camera), batch["pixels"]
-        outputs = model.draw(scene, view)
-        if not self.training:
-            shown = model.shown(scene)
-            outputs["aligned"] = aligned_render(shown, view, photo.over(shown.background), photo.mask)
+        scene, view, photo = model.shown(model.stored_scene()), model.view_of(camera), batch["pixels"]
+        if self.training:
+            outputs = {"rgb": scene.draw(view).rgb}
+        else:
+            raw, aligned = raw_and_aligned(scene, view, photo.over(scene.background), photo.mask)
+            outputs = {"rgb": raw, "aligned": aligned}
         return model.get_image_metrics_and_images(outputs, batch)
 
     @exit_on_user_error()

@@ -23,6 +23,7 @@ from nerfstudio.utils.misc import step_check
 
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.host.checkpoints import all_checkpoints, checkpoint_path, read_checkpoint
+from splat_core.host.course import Job
 from splat_core.host.forecast import Forecast
 from splat_core.host.interrupts import Interrupts
 from splat_core.host.optimizers import zero_non_finite_gradients
@@ -190,12 +191,10 @@ class SplatTrainer(Trainer):
         if remaining or self._steps_saved is None:
             with self.train_lock:
                 self.pipeline.datamanager.check_resumable()
-                self.pipeline.begin_training(self.steps_done, self.total_steps, self.base_dir)
+                self._course = self.pipeline.course_for(self._job())
             if comms.is_main_process():
                 self._as_asked.write()
-        self._forecast = Forecast(
-            remaining, lambda seconds: self.pipeline.time_left(self.steps_done, self.total_steps, seconds)
-        )
+        self._forecast = Forecast(remaining, lambda seconds: self._course.time_left(self.steps_done, seconds))
         with self._interrupts.handled():
             try:
                 self._run(remaining)
@@ -208,6 +207,14 @@ class SplatTrainer(Trainer):
             finally:  # After a crash too.
                 self._saver.finish()
         print(f"View it with: ns-viewer --load-config {config_path}")
+
+    def _job(self) -> Job:
+        config, optimizers = self.config, self.optimizers.optimizers
+        accumulates = any(steps != 1 for steps in config.gradient_accumulation_steps.values())
+        clips = any(config.optimizers[name]["optimizer"].max_norm is not None for name in optimizers)
+        return Job(
+            self.steps_done, self.total_steps, self.base_dir, optimizers, config.log_gradients or accumulates or clips
+        )
 
     def _run(self, steps: int) -> None:
         if steps:
@@ -226,19 +233,19 @@ class SplatTrainer(Trainer):
 
     def train_iteration(self, step: int) -> Any:
         self._interrupts.mid_step, self._step_began = True, time.perf_counter()
-        progress = self.pipeline.progress(step, self.total_steps)
+        progress = self._course.progress(step)
         for name, optimizer in self.optimizers.optimizers.items():
             initial, decay = self.config.optimizers[name]["optimizer"].lr, self.config.optimizers[name]["scheduler"]
             rate = decay.rate(initial, progress) if decay else initial
-            optimizer.param_groups[0]["lr"] = rate * self.pipeline.rate_factor(name, step)
-        return self.pipeline.whole_step(step) or super().train_iteration(step)
+            optimizer.param_groups[0]["lr"] = rate * self._course.rate_factor(name, step)
+        return self._course.whole_step(step) or super().train_iteration(step)
 
     def _finish_step(self, step: int) -> None:
         self.steps_done, self._interrupts.mid_step = step + 1, False
         self._interrupts.steps_remain = self.steps_done < self.total_steps
         if self._saver.has_failed():  # As if asked, so that every rank stops. Saving then reports it.
             self._interrupts.received.append(signal.SIGTERM)
-        elif self.pipeline.saves_after(step):
+        elif self._course.saves_after(step):
             self.save_checkpoint()
             self._saver.finish()
         elif self._as_asked.steps_per_save is None and self._saver.is_due():

@@ -53,18 +53,6 @@ def still_life_views(count: int, width: int, height: int) -> list[View]:
     return views
 
 
-def still_life_walk(count: int, width: int, height: int) -> list[View]:
-    """The frames of a video: a walk past the table, which comes close halfway."""
-    views = []
-    for share in np.linspace(0, 1, count).tolist():
-        angle, distance = math.radians(100) * (share - 0.5), 1.7 - 0.7 * math.sin(math.pi * share)
-        target = (0.15 * math.sin(7 * share), 0.0, TABLE + 0.17)
-        rise = 0.36 + 0.08 * math.sin(11 * share)
-        position = (distance * math.sin(angle), -distance * math.cos(angle), target[2] + distance * rise)
-        views.append(look_at(position, target, 55, width, height))
-    return views
-
-
 def _room(texture: dict[str, int]) -> list[Solid]:
     solids = [
         Solid(Shape.BOX, (0, -0.9, 1.5), (2.4, 2.2, 1.6), texture["brick"], 1.1),

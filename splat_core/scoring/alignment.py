@@ -26,6 +26,7 @@ _DAMPING = 1e-4
 @dataclass(frozen=True)
 class _Fit:
     view: View
+    raw: Image
     image: Image
     """After the colour map."""
     depth: Float[Tensor, "height width 1"]
@@ -33,16 +34,19 @@ class _Fit:
 
 
 @torch.no_grad()
-def aligned_render(scene: ShownScene, view: View, truth: Image, mask: Bool[Tensor, "height width"] | None) -> Image:
-    """Only steps that lower the squared error are taken, so its PSNR is never under the raw render's."""
+def raw_and_aligned(
+    scene: ShownScene, view: View, truth: Image, mask: Bool[Tensor, "height width"] | None
+) -> tuple[Image, Image]:
+    """Only steps that lower the squared error are taken, so the second's PSNR is never under the first's."""
     weights = torch.ones_like(truth[..., :1]) if mask is None else mask[..., None].float()
 
     def fit_at(view: View) -> _Fit:
         picture = scene.draw(view)
         image = color_matched(picture.rgb, truth, weights)
-        return _Fit(view, image, picture.depth, ((image - truth).square() * weights).sum().item())
+        return _Fit(view, picture.rgb, image, picture.depth, ((image - truth).square() * weights).sum().item())
 
     best = fit_at(view)
+    raw = best.raw
     for shrink in _pyramid(view):
         for _ in range(_STEPS_PER_LEVEL):
             trial = fit_at(_moved(best.view, _pose_step(best, truth, weights, shrink)))
@@ -50,7 +54,7 @@ def aligned_render(scene: ShownScene, view: View, truth: Image, mask: Bool[Tenso
             best = trial if trial.error < best.error else best
             if not is_worth_another:
                 break
-    return best.image
+    return raw, best.image
 
 
 def color_matched(image: Image, truth: Image, weights: Float[Tensor, "height width 1"]) -> Image:

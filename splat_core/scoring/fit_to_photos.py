@@ -13,7 +13,7 @@ from splat_core.gaussians import Gaussians
 from splat_core.images.resampling import resize
 from splat_core.photometric.metrics import Image, psnr
 from splat_core.render import RenderOptions, render
-from splat_core.scoring.alignment import aligned_render, color_matched
+from splat_core.scoring.alignment import color_matched, raw_and_aligned
 from splat_core.scoring.shown import ShownScene
 from splat_core.view import View
 
@@ -64,7 +64,7 @@ def gain_from_moving(gaussians: Gaussians, probes: Sequence[Probe]) -> float:
     scene, gains = ShownScene(gaussians, RenderOptions(), probes[0].photo.new_zeros(3)), []
     for probe in probes:
         mask = probe.kept[..., 0] > 0
-        still = color_matched(scene.draw(probe.view).rgb, probe.photo, probe.kept)
-        moved = aligned_render(scene, probe.view, probe.photo, mask)
+        raw, moved = raw_and_aligned(scene, probe.view, probe.photo, mask)
+        still = color_matched(raw, probe.photo, probe.kept)
         gains.append((psnr(moved, probe.photo, mask) - psnr(still, probe.photo, mask)).item())
     return median(gains)

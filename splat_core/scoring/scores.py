@@ -11,7 +11,7 @@ from splat_core.capture.pixels import Pixels
 from splat_core.errors import UserError
 from splat_core.photometric.metrics import Image, psnr, ssim
 from splat_core.photometric.perceptual import MIN_SIDE, load_lpips, lpips_distances
-from splat_core.scoring.alignment import aligned_render
+from splat_core.scoring.alignment import raw_and_aligned
 from splat_core.scoring.shown import ShownScene
 from splat_core.view import View
 
@@ -31,8 +31,8 @@ class ScoredView:
 
 
 def score_view(scene: ShownScene, view: View, photo: Pixels, with_lpips: bool) -> ScoredView:
-    truth, raw = photo.over(scene.background), scene.draw(view).rgb
-    aligned = aligned_render(scene, view, truth, photo.mask)
+    truth = photo.over(scene.background)
+    raw, aligned = raw_and_aligned(scene, view, truth, photo.mask)
     return ScoredView(image_scores({"": raw, ALIGNED: aligned}, truth, photo.mask, with_lpips), truth, raw, aligned)
 
 

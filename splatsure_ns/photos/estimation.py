@@ -35,8 +35,7 @@ def estimate_flaws(photos: Sequence[tuple[Path, Pixels]]) -> Flaws:
     noise = median(_noise(rgb, valid) for rgb, valid in planes)
     path, pixels = photos[len(photos) // 2]
     jpeg = _jpeg_of(path, size_of(pixels.rgb))
-    color_blur = jpeg.color_blur if jpeg else 0.0
-    return Flaws(round(blur, 2) if blur > _LEAST_BLUR else 0.0, color_blur, round(noise, 4), jpeg)
+    return Flaws(round(blur, 2) if blur > _LEAST_BLUR else 0.0, round(noise, 4), jpeg)
 
 
 def _blur(images: Sequence[tuple[Maps, Valid]]) -> float:

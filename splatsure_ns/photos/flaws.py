@@ -1,16 +1,12 @@
 """What a capture's camera did to every photo, beyond a clean bicubic shrink."""
 
-import io
 import math
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from jaxtyping import Float
-from PIL import Image, JpegImagePlugin
+from PIL import JpegImagePlugin
 from torch import Tensor
-
-from splat_core.images.resampling import to_bytes
 
 LUMA = (0.299, 0.587, 0.114)
 _BOTH_WAYS = 2  # Pillow's number for 4:2:0.
@@ -28,26 +24,19 @@ class Jpeg:
     def of(image: JpegImagePlugin.JpegImageFile) -> "Jpeg":
         return Jpeg(tuple(map(tuple, image.quantization.values())), JpegImagePlugin.get_sampling(image))
 
-    @property
-    def color_blur(self) -> float:
-        return _HALVED_HUE_BLUR if self.subsampling == _BOTH_WAYS else 0.0
-
-    def applied(self, images: Float[Tensor, "batch 3 height width"]) -> Float[Tensor, "batch 3 height width"]:
-        column, file = to_bytes(images).permute(0, 2, 3, 1).flatten(0, 1).cpu().numpy(), io.BytesIO()
-        Image.fromarray(column).save(file, "JPEG", qtables=self.tables, subsampling=self.subsampling)
-        decoded = torch.from_numpy(np.array(Image.open(file))).to(images) / 255
-        return decoded.unflatten(0, (len(images), -1)).permute(0, 3, 1, 2)
-
 
 @dataclass(frozen=True)
 class Flaws:
     blur: float = 0.0
     """A Gaussian's σ, in photo pixels."""
-    color_blur: float = 0.0
-    """The same for what hue gets on top, where it was stored at half size."""
     noise: float = 0.0
     """σ, where white is 1."""
     jpeg: Jpeg | None = None
+
+    @property
+    def color_blur(self) -> float:
+        """The σ that hue gets on top, where it was stored at half size."""
+        return _HALVED_HUE_BLUR if self.jpeg and self.jpeg.subsampling == _BOTH_WAYS else 0.0
 
     def blurred(self, images: Planes, extra: Float[Tensor, "*batch 3"] | None = None) -> Planes:
         """Differentiable. `extra` adds to the blur's covariance: xx, yy and xy, in px²."""

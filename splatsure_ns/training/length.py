@@ -7,7 +7,6 @@ from splat_core.images.resampling import Size
 from splat_core.render.records import MAX_SH_DEGREE
 
 MOST_GAUSSIANS = {"cuda": 5_000_000, "cpu": 200_000}
-BASELINE_GAUSSIANS = {"cuda": 5_000_000, "cpu": 100_000}
 _MOST_STEPS = {"cuda": 30_000, "cpu": 2_000}
 _FEWEST_STEPS, _FEWEST_GAUSSIANS = 600, 10_000
 _STEPS_AT_A_MEGAPIXEL = 2000

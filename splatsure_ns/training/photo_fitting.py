@@ -72,7 +72,7 @@ class PhotoFitting:
         target = photos.neutral(photo, index, background)
         photos.fit_exposure(index, seen, photo)
         photos.fit_blur(index, seen, target, photo, self._flaws.blur)
-        return masked_loss(seen, target, photo.mask, model.ssim_weight)
+        return masked_loss(seen, target, photo.mask, model.config.ssim_lambda or 0.0)
 
     def hold_frame(self) -> None:
         """After each step."""

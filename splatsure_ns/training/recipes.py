@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from splat_core.images.resampling import Filter
+from splat_core.images.resampling import Filter, Size
+from splatsure_ns.training.length import MOST_GAUSSIANS, suited_budget
 
 RecipeName = Literal["default", "paper", "srgs", "mip-splatting"]
 SrWeighting = Literal["selective", "everywhere", "none"]
@@ -68,6 +69,15 @@ class Recipe:
     """Upscale only where a selective W is large."""
     checks_upsampler: bool = False
     """Make each SR image agree with its photo, and use an upsampler more widely the less of that it needs."""
+    takes_turbo: bool = True
+    """Whether the upsampler 'auto' is StableSR's Turbo model on CUDA, or else its original."""
+    gaussians_on_cpu: int = 100_000
+    """The budget there, unless it follows the photos."""
+
+    def budget(self, sizes: list[Size], device: str) -> int:
+        if self.follows_photos:
+            return suited_budget(sizes, device)
+        return self.gaussians_on_cpu if device == "cpu" else MOST_GAUSSIANS[device]
 
     @property
     def host_options(self) -> HostOptions:
@@ -99,10 +109,17 @@ RECIPES: dict[RecipeName, Recipe] = {
         suits_capture=True,
         skips_tiles=True,
         checks_upsampler=True,
+        gaussians_on_cpu=MOST_GAUSSIANS["cpu"],
     ),
     # Its authors built on a later 3DGS than the other two did, which clamps and halves the opacities' rate.
     "paper": Recipe(
-        0.5, "selective", fresh_hr_model=True, opacity_rate_factor=0.5, clamps_render=True, weight_filter="nearest"
+        0.5,
+        "selective",
+        fresh_hr_model=True,
+        opacity_rate_factor=0.5,
+        clamps_render=True,
+        weight_filter="nearest",
+        takes_turbo=False,
     ),
     "srgs": Recipe(0.0, "everywhere", shrink_filter="area"),
     "mip-splatting": Recipe(1.0, "none", lr_pixel_filter=True, smoothing=0.2),

@@ -18,12 +18,6 @@ class Stage:
     """Where its schedule ends. Any later steps only let the scene settle."""
     high_resolution: bool
 
-    @staticmethod
-    def at(step: int, boundary: int, horizon: int) -> "Stage":
-        if step < boundary:
-            return Stage(0, min(boundary, horizon), False)
-        return Stage(boundary, horizon, True)
-
     def progress(self, step: int) -> float:
         return min(1.0, (step - self.start) / (self.stop - self.start))
 
@@ -36,3 +30,25 @@ class Stage:
         first, change = _HASTE_POWERS.get(group, (0.0, 0.0))
         first += _EAGER_POWERS.get(group, 0.0) if eager else 0.0
         return haste ** (first + change * self.progress(step)) / max(1.0, step / self.stop) ** _OVERTIME_POWER
+
+
+@dataclass(frozen=True)
+class Stages:
+    boundary: int
+    """The first step of the HR stage."""
+    horizon: int
+    """Where the last schedule ends."""
+
+    @staticmethod
+    def planned(first_step: int, total_steps: int, useful_steps: int, lr_fraction: float, boundary: int) -> "Stages":
+        """`boundary` is a resumed run's, or -1. Once passed it is history; until then it follows the run's length."""
+        if not 0 <= boundary < first_step:
+            planned = total_steps if lr_fraction == 1 else round(lr_fraction * min(total_steps, useful_steps))
+            boundary = max(first_step, planned)
+        least = 2 * boundary if boundary < total_steps else 0  # A stored LR stage may alone be longer than is useful.
+        return Stages(boundary, min(total_steps, max(useful_steps, least)))
+
+    def at(self, step: int) -> Stage:
+        if step < self.boundary:
+            return Stage(0, min(self.boundary, self.horizon), False)
+        return Stage(self.boundary, self.horizon, True)

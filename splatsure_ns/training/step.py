@@ -88,7 +88,7 @@ class TrainingStep:
         losses = {"lr_loss": photo_weight * self._fitting.loss(image, photo, index, background)}
         if (target := visit.target) is not None:
             upscaled, mask = model.photos.neutral(target.pixels, index, background), target.pixels.mask
-            sr_loss = masked_loss(image, upscaled, mask, model.ssim_weight, target.weights.float())
+            sr_loss = masked_loss(image, upscaled, mask, config.ssim_lambda or 0.0, target.weights.float())
             losses["sr_loss"] = config.sr_weight * sr_loss
         if self._prior is not None:
             prior = self._prior.in_photo(rendering, photo)

@@ -27,14 +27,11 @@ if TYPE_CHECKING:
     from splatsure_ns.datamanager import SplatsureDataManager
     from splatsure_ns.model import SplatsureModel
 
+WEIGHT_MAPS = "weight_maps"
+"""Their folder within a run's."""
 _LOGGED_MAPS = 8
 _RESTORERS_FLOOR = 0.7  # What the built-in upsampler earns on clean photos, where that can be measured.
 _SPILL_PREFIX = "spilled-targets-"
-
-
-def least_weight(folder: Path) -> float:
-    """In a run's weight maps; 0 if they are gone."""
-    return min((np.array(Image.open(path)).min().item() / 255 for path in folder.glob("[!.]*.png")), default=0.0)
 
 
 class _Sources(NamedTuple):

@@ -16,7 +16,7 @@ _WEIGHTS = Path(__file__).with_name("restorer.safetensors")
 
 
 class BuiltinUpsampler:
-    def __init__(self, config: UpsamplerConfig, flaws: Flaws) -> None:
+    def __init__(self, config: UpsamplerConfig, scale: int, flaws: Flaws) -> None:
         self.hints = hints_of(flaws)
         self.tiling = Tiling.configured(config, largest=512, context=8)
 

@@ -7,13 +7,26 @@ from typing import Literal
 import platformdirs
 import torch
 
-from splat_core.errors import require_options
+from splat_core.errors import UserError, require_options
 
 OPTION = "--pipeline.upsampler"
 DIFFUSERS_PREFIX = "diffusers:"
 STABLESR_NAMES = ("stablesr", "stablesr-turbo", "stablesr-768v")
 
 ColorFix = Literal["wavelet", "adain", "none"]
+
+
+@dataclass(frozen=True)
+class Kind:
+    network: str | None
+    """Its class in this package, which is imported only once it is chosen. A folder of images has none."""
+    restores: bool = False
+    """It has learned to undo blur and compression."""
+    diffuses: bool = False
+
+
+NAMED_KINDS = {"builtin": Kind("builtin:BuiltinUpsampler", restores=True)}
+NAMED_KINDS |= dict.fromkeys(STABLESR_NAMES, Kind("stablesr.upsampler:StableSrUpsampler", diffuses=True))
 
 
 @dataclass
@@ -54,17 +67,17 @@ class UpsamplerConfig:
     """The side of StableSR's sampling tiles, in latent pixels (8 output pixels each), a multiple of 8. Unset, the size
     that the model was trained at: 64, or 96 for 768v."""
 
-    def resolved(self, device: torch.device | str, as_in_paper: bool = False) -> "UpsamplerConfig":
+    def resolved(self, device: torch.device | str, turbo: bool = True) -> "UpsamplerConfig":
         """A copy that means the same on any device and from any working directory."""
         name = self.name
         if name == "auto":
-            on_cuda = "stablesr" if as_in_paper else "stablesr-turbo"
+            on_cuda = "stablesr-turbo" if turbo else "stablesr"
             name = on_cuda if torch.device(device).type == "cuda" else "builtin"
         elif name.startswith(DIFFUSERS_PREFIX):
             source = name.removeprefix(DIFFUSERS_PREFIX)
             if source and _absolute(source).is_dir():
                 name = f"{DIFFUSERS_PREFIX}{_absolute(source)}"
-        elif name and name not in ("builtin", *STABLESR_NAMES):
+        elif name and name not in NAMED_KINDS:
             name = str(_absolute(name))
         return replace(
             self,
@@ -72,6 +85,16 @@ class UpsamplerConfig:
             cache_dir=self.cache_dir and _absolute(self.cache_dir),
             stablesr_dir=self.stablesr_dir and _absolute(self.stablesr_dir),
         )
+
+    def kind(self) -> Kind:
+        """Once it is resolved."""
+        if self.name in NAMED_KINDS:
+            return NAMED_KINDS[self.name]
+        if self.name.startswith(DIFFUSERS_PREFIX):
+            return Kind("diffusers_pipeline:DiffusersUpsampler", diffuses=True)
+        if not (self.name and Path(self.name).exists()):
+            raise UserError(f"{OPTION}.name {self.name} is no file or folder, nor one of {', '.join(NAMED_KINDS)}.")
+        return Kind(None if Path(self.name).is_dir() else "spandrel_checkpoint:SpandrelUpsampler")
 
     def cache_folder(self) -> Path:
         return (self.cache_dir or platformdirs.user_cache_path("hires-splat")) / "upsampled"

@@ -25,7 +25,7 @@ _TRAINING_SIDE = 128
 
 
 class DiffusersUpsampler:
-    def __init__(self, config: UpsamplerConfig) -> None:
+    def __init__(self, config: UpsamplerConfig, *_: object) -> None:
         self.config = config
         self.source = config.name.removeprefix(DIFFUSERS_PREFIX)
         side = config.tile_size or _TRAINING_SIDE

@@ -15,7 +15,7 @@ from splatsure_ns.upsamplers.tiles.tiling import Tiling
 
 
 class SpandrelUpsampler:
-    def __init__(self, config: UpsamplerConfig) -> None:
+    def __init__(self, config: UpsamplerConfig, *_: object) -> None:
         self.path = Path(config.name)
         self.tiling = Tiling.configured(config, largest=256, context=24)
 

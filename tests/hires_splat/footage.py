@@ -6,8 +6,7 @@ import subprocess
 import numpy as np
 
 from scripts.benchmarks.prepare import listing_of, rotation_errors
-from scripts.sample_clip import sample_frames
-from splat_core.scenes.still_life import still_life_walk
+from scripts.sample_clip import sample_frames, still_life_walk
 
 COUNT, WIDTH, HEIGHT = 14, 128, 96
 TRUE_FOCAL = still_life_walk(1, WIDTH, HEIGHT)[0].intrinsics[0, 0].item()

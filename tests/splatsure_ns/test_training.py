@@ -207,8 +207,8 @@ def test_a_step_reads_no_value_back_from_a_tensor(tiny_capture, tmp_path, step):
     trainer = prepare(configure(tiny_capture, tmp_path, 240, model__lr_fraction=0.5, model__stop_split_at=30_000))
     trainer.train()
     if step < 120:
-        trainer.pipeline._supervision = None
+        trainer.pipeline.course.supervision = None
     with ReadsBack() as mode:
         sum(trainer.pipeline.get_train_loss_dict(step)[1].values()).backward()
-        trainer.pipeline._after_step(step)
+        trainer.pipeline.course.after_step(step)
     assert mode.seen == []

@@ -20,7 +20,7 @@ _CONTEXT = 64
 
 
 class StableSrUpsampler:
-    def __init__(self, config: UpsamplerConfig, scale: int) -> None:
+    def __init__(self, config: UpsamplerConfig, scale: int, *_: object) -> None:
         self.config, self.release = config, RELEASES[config.name]
         self.settings = Settings(
             scale,

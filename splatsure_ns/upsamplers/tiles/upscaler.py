@@ -34,7 +34,7 @@ from splatsure_ns.upsamplers.tiles.tiling import Tiling
 
 
 class Upsampler(Protocol):
-    """One kind of network. Cheap to construct: no weights are read before one of the methods is called."""
+    """One kind of network. It is built from the config, the scale and the flaws, and reads no weights until used."""
 
     tiling: Tiling
 

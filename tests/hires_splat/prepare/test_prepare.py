@@ -16,11 +16,11 @@ from hires_splat.prepare import capture, database, mapping, posing
 from hires_splat.prepare.options import PrepareOptions
 from hires_splat.prepare.run import prepare
 from scripts.benchmarks.prepare import listing_of
+from scripts.sample_clip import still_life_walk
 from splat_core.capture.survey import LEAST_AGREEMENT, color_agreement
 from splat_core.capture.transforms_json import read_transforms
 from splat_core.errors import UserError
 from splat_core.host.capture import default_parser, load_capture
-from splat_core.scenes.still_life import still_life_walk
 from tests.hires_splat.footage import COMPRESSED, COUNT, TRUE_FOCAL, contents, ffmpeg, pose_errors, walk, write_clip
 
 

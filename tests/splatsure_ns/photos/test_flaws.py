@@ -6,9 +6,10 @@ import torch
 from PIL import Image, ImageFilter
 from scipy.ndimage import gaussian_filter
 
+from scripts.train_upsampler import compressed
 from splat_core.capture.pixels import Pixels
 from splatsure_ns.photos.estimation import estimate_flaws
-from splatsure_ns.photos.flaws import Flaws, luma
+from splatsure_ns.photos.flaws import Flaws, Jpeg, luma
 from tests.splatsure_ns.upsamplers.helpers import drawing, pixels_of
 
 
@@ -30,9 +31,9 @@ def test_blur_is_scipys_gaussian_filter(device):
 
 def test_colour_blur_leaves_brightness_sharp():
     image = torch.rand(3, 20, 20)
-    blurred = Flaws(color_blur=2.0).blurred(image)
+    blurred = Flaws(jpeg=Jpeg((), subsampling=2)).blurred(image)
     torch.testing.assert_close(luma(blurred), luma(image))
-    expected = gaussian_filter((image[0] - image[2]).numpy(), 2.0, mode="nearest")
+    expected = gaussian_filter((image[0] - image[2]).numpy(), 1.0, mode="nearest")
     np.testing.assert_allclose(blurred[0] - blurred[2], expected, atol=2e-3)
 
 
@@ -60,7 +61,7 @@ def test_noise_is_measured_beside_edges():
 def test_compression_is_the_files_own_unless_it_was_shrunk_away(tmp_path):
     photo(0).save(path := tmp_path / "photo.jpg", quality=40)
     flaws, saved = estimate([Image.open(path)], path), pixels_of(Image.open(path))
-    again = flaws.jpeg.applied(pixels_of(photo(0)).permute(2, 0, 1)[None] / 255)
+    again = compressed(pixels_of(photo(0)).permute(2, 0, 1)[None] / 255, flaws.jpeg)
     torch.testing.assert_close(again[0].permute(1, 2, 0), saved / 255)
     assert flaws.color_blur > 0
     shrunk = estimate([Image.open(path).reduce(2)], path)

@@ -6,7 +6,7 @@ import torch
 from splatsure_ns.config import SplatsureModelConfig
 from splatsure_ns.training.densification import Densifier, Refinement
 from splatsure_ns.training.schedule import RefinementSchedule
-from splatsure_ns.training.stages import Stage
+from splatsure_ns.training.stages import Stage, Stages
 
 
 def test_densification_spends_its_budget_on_the_largest_gradients(device):
@@ -29,7 +29,7 @@ def test_densification_spends_its_budget_on_the_largest_gradients(device):
 
 
 def test_a_full_length_stage_keeps_splatfactos_schedule():
-    stage = Stage.at(40_000, 30_000, 60_000)
+    stage = Stages(30_000, 60_000).at(40_000)
     assert stage.scaled(500) == 500 and stage.progress(45_000) == 0.5
     assert {stage.rate_factor(group, 40_000) for group in ("means", "scales", "opacities")} == {1}
 

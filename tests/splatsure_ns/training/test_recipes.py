@@ -24,7 +24,7 @@ def losses_of_each_step(config):
 
     def recording(**arguments):
         result = step(**arguments)
-        seen.append((trainer.pipeline._step.view.width, set(result[1])))
+        seen.append((trainer.pipeline.course.step.view.width, set(result[1])))
         return result
 
     trainer.pipeline.get_train_loss_dict = recording
@@ -137,7 +137,7 @@ def test_the_hr_loss_is_the_published_one(tiny_capture, tmp_path, recipe):
 def test_srgs_upscales_every_pixel(tiny_capture, tmp_path):
     options = {"upsampler__kept_weight": 0.3, "upsampler__cache_dir": tmp_path / "cache"}
     pipeline = train(configure(tiny_capture, tmp_path, 1, model__recipe="srgs", **options))
-    assert all((pipeline._supervision.target(index).weights == 1).all() for index in range(14))
+    assert all((pipeline.course.supervision.target(index).weights == 1).all() for index in range(14))
 
 
 @pytest.mark.parametrize(

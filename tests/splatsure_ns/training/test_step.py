@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from splat_core.kernels.backends import VARIABLE
 from splat_core.render.capacity import Capacity
-from splatsure_ns import pipeline
+from splatsure_ns.training import course
 from splatsure_ns.training.replay import Replayer
 from splatsure_ns.training.step import Visit
 from tests.conftest import needs_interpreter
@@ -31,7 +31,7 @@ OPTIONS = {
 
 @pytest.fixture(autouse=True)
 def prior_from_the_start(monkeypatch):
-    monkeypatch.setattr("splatsure_ns.pipeline._SETTLING_STEPS", 0)
+    monkeypatch.setattr("splatsure_ns.training.course._SETTLING_STEPS", 0)
 
 
 @pytest.fixture
@@ -64,8 +64,8 @@ def few_gaussians(monkeypatch):
         scene = scene[:: len(scene) // 12]
         return replace(scene, scales=0.1 + 0.1 * torch.rand_like(scene.scales), opacities=0.5 + scene.opacities)
 
-    whole_scene = pipeline.starting_scene
-    monkeypatch.setattr(pipeline, "starting_scene", starting_scene)
+    whole_scene = course.starting_scene
+    monkeypatch.setattr(course, "starting_scene", starting_scene)
 
 
 def assert_alike(ours, theirs, tolerance=1e-3):
@@ -75,8 +75,10 @@ def assert_alike(ours, theirs, tolerance=1e-3):
         assert (
             found.shape == expected.shape and (found - expected).double().norm() <= tolerance * expected.double().norm()
         ), name
-    for name, optimizer in theirs[0]._optimizers.items():
-        for expected, found in zip(optimizer.state.values(), ours[0]._optimizers[name].state.values(), strict=True):
+    for name, optimizer in theirs[0].course.job.optimizers.items():
+        for expected, found in zip(
+            optimizer.state.values(), ours[0].course.job.optimizers[name].state.values(), strict=True
+        ):
             assert found["step"] == expected["step"], name
             assert (found["exp_avg"] - expected["exp_avg"]).norm() <= 10 * tolerance * expected["exp_avg"].norm(), name
 
@@ -141,8 +143,8 @@ class Rerunner:
 
 
 def record_with(monkeypatch, recorder):
-    monkeypatch.setattr("splatsure_ns.pipeline.can_record", lambda _: True)
-    monkeypatch.setattr("splatsure_ns.pipeline.Recorder", lambda _: recorder)
+    monkeypatch.setattr("splatsure_ns.training.step_choice.can_record", lambda _: True)
+    monkeypatch.setattr("splatsure_ns.training.step_choice.Recorder", lambda _: recorder)
     return recorder
 
 

@@ -38,7 +38,7 @@ def test_it_undoes_the_flaws_that_it_is_told_of(config):
     noisy = np.array(blurred) + np.random.default_rng(0).normal(0, 2, (64, 64, 3))
     Image.fromarray(noisy.round().clip(0, 255).astype(np.uint8)).save(file := io.BytesIO(), "JPEG", quality=75)
     small = Image.open(file)
-    told = gain_over_bicubic(config, small, Flaws(0.5, 1.0, 0.002, Jpeg.of(small)))  # Estimates read low.
+    told = gain_over_bicubic(config, small, Flaws(0.5, 0.002, Jpeg.of(small)))  # Estimates read low.
     assert told > 0.7 and told > gain_over_bicubic(config, small, CLEAN) + 0.5
 
 

@@ -210,7 +210,7 @@ def test_safetensors_files_load_too(config, tmp_path):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (Path.unlink, "not an upsampler's name, a file or a folder"),
+        (Path.unlink, "is no file or folder, nor one of builtin"),
         (lambda path: path.write_bytes(path.read_bytes()[:999]), "cut short"),
         (lambda path: torch.save({"weight": torch.ones(1)}, path), "no such architecture"),
         (lambda path: write_compact(path, factor=1), "does not enlarge"),

@@ -1,0 +1,48 @@
+"""What the trainer asks of a method while it trains."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from splat_core.host.forecast import in_words
+
+
+@dataclass(frozen=True)
+class Job:
+    first_step: int
+    total_steps: int
+    folder: Path
+    """The run's."""
+    optimizers: dict[str, torch.optim.Optimizer]
+    reads_gradients: bool
+    """Whether the host logs, accumulates or clips them."""
+
+
+@dataclass
+class Course:
+    """A run from its first step to its last. This plain one leaves every step to the host."""
+
+    job: Job
+
+    def progress(self, step: int) -> float:
+        """How far the learning rates have decayed, from 0 to 1."""
+        return step / self.job.total_steps
+
+    def rate_factor(self, group: str, step: int) -> float:
+        """Multiplies a parameter group's scheduled learning rate."""
+        return 1.0
+
+    def time_left(self, steps_done: int, step_seconds: float) -> str:
+        """In words, given how long the latest steps took. It must not change the run."""
+        return in_words((self.job.total_steps - steps_done) * step_seconds)
+
+    def whole_step(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, Any]] | None:
+        """The loss, its parts and the metrics, if it takes the step itself. None leaves that to the host."""
+        return None
+
+    def saves_after(self, step: int) -> bool:
+        """Whether something slow or fragile comes next."""
+        return False

@@ -1,0 +1,27 @@
+"""How long the rest of a run will take, from its first steps."""
+
+import timeit
+
+import torch
+
+from splat_core.gaussians import Gaussians
+from splat_core.photometric import photometric_loss
+from splat_core.render import render
+from splat_core.view import View
+
+GROWTH = 2.0
+"""How much slower the mean step is than the first ones, as Gaussians multiply and gain harmonics."""
+
+
+def seconds_more_at(scale: int, scene: Gaussians, view: View) -> float:
+    """What a step takes longer at this scale: a render and a loss, there and back, on a copy of the scene."""
+    scene = scene.map(lambda part: part.detach().requires_grad_())
+
+    def draw(factor: int) -> None:
+        image = render(scene, view.resized(view.width * factor, view.height * factor)).color
+        torch.autograd.grad(photometric_loss(image, image.detach(), 0.2), scene.opacities)[0].sum().item()
+
+    def seconds(factor: int) -> float:
+        return min(timeit.repeat(lambda: draw(factor), number=1, repeat=2))
+
+    return max(0.0, seconds(scale) - seconds(1))
