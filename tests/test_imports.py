@@ -42,7 +42,7 @@ KNOW_THE_HOST = (
     "splat_core.host",
     "splat_core.stored.scene",
     "splat_core.capture.colmap",
-    *(f"splatsure_ns.training.{name}" for name in ("course", "migration", "start", "step_choice", "supervision")),
+    *(f"splatsure_ns.training.{name}" for name in ("course", "migration", "start", "supervision")),
     "rosplat_ns.training.evaluation",
     *(f"rosplat_ns.data.{name}" for name in ("captures", "chunks", "collection")),
 )

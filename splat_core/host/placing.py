@@ -14,8 +14,8 @@ from splat_core.geometry.transform import Similarity, transform_gaussians
 from splat_core.host.capture import Capture
 from splat_core.host.parsers import host_placement, read_listing
 from splat_core.scoring.fit_to_photos import gain_from_moving, likeness, probes_of
+from splat_core.stored.run import read_run_transform, similarity_of
 from splat_core.stored.scene import StoredScene, trained_view
-from splat_core.stored.transform_file import read_run_transform, similarity_of
 
 _LEAST_LIKENESS = 0.7
 _MOST_GAIN_FROM_MOVING = 3.0  # dB: half of the squared error is then owed to the frame.

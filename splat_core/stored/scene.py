@@ -25,8 +25,7 @@ from splat_core.scoring.shown import ShownScene
 from splat_core.stored.header import axis_vector, read_header
 from splat_core.stored.look import BACKGROUNDS, Look
 from splat_core.stored.opening import Opening
-from splat_core.stored.run import Run
-from splat_core.stored.transform_file import read_run_transform
+from splat_core.stored.run import Run, read_run_transform
 from splat_core.view import View
 
 _USUAL_PIXELS = 2**19  # For a scene that does not say what size it was trained at.

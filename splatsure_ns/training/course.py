@@ -15,11 +15,11 @@ from splatsure_ns.photos.photo_model import row_of
 from splatsure_ns.training import forecast, length
 from splatsure_ns.training.adam import OwnAdam
 from splatsure_ns.training.photo_fitting import PhotoFitting, flaws_of
+from splatsure_ns.training.replay import replayer_for
 from splatsure_ns.training.schedule import RefinementSchedule, camera_extent
 from splatsure_ns.training.stages import Stage, Stages
 from splatsure_ns.training.start import starting_scene
-from splatsure_ns.training.step import POSES, Losses, Plan, TrainingStep, Visit
-from splatsure_ns.training.step_choice import replayer_for, why_not_fused
+from splatsure_ns.training.step import POSES, Losses, Plan, TrainingStep, Visit, why_not_fused
 from splatsure_ns.training.supervision import WEIGHT_MAPS, SrSupervision
 from splatsure_ns.training.surface_prior import SurfacePrior
 from splatsure_ns.upsamplers import Upscaler, choose_upscaler
@@ -65,7 +65,8 @@ class SplatsureCourse(Course):
         self._prior = SurfacePrior.for_capture(model.landmarks, views) if recipe.surface_prior else None
         unfused = why_not_fused(config, model, job)
         self.step = TrainingStep(model, self._fitting, self._prior, None if unfused else OwnAdam(job.optimizers))
-        self.replayer = replayer_for(self.step, model, sizes, unfused) if config.cuda_graph else None
+        of_grid = "the bilateral grid uploads each photo's number" if model.config.use_bilateral_grid else None
+        self.replayer = replayer_for(self.step, model.device, sizes, unfused or of_grid) if config.cuda_graph else None
         self._indices = torch.arange(len(views), device=model.device)
 
     def progress(self, step: int) -> float:

@@ -4,17 +4,19 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from splat_core.kernels.graphs import Recorder
+from splat_core.images.resampling import Size
+from splat_core.kernels.graphs import Recorder, can_record
 from splat_core.render.capacity import Capacity
-from splatsure_ns.training.step import Losses, Plan, Visit
+from splatsure_ns.training.step import Losses, Plan, TrainingStep, Visit
 
 Outcome = tuple[Tensor, Losses]
 _STEPS_BETWEEN_LOOKS = 10  # At the capacity. The host reads the loss back as often.
 
 
-def say_not_replayed(reason: str) -> None:
+def _say_not_replayed(reason: str) -> None:
     print(f"Steps are launched one by one, not replayed as a CUDA graph: {reason}.")
 
 
@@ -94,8 +96,18 @@ class Replayer:
             replay, outcome = self._recorder.record(lambda: self._step(plan, own, self._capacity))
         except Exception as error:  # A fault of the step's own will show again when it runs plainly.
             first_line = str(error).strip().partition("\n")[0]
-            say_not_replayed(f"recording failed ({first_line})")
+            _say_not_replayed(f"recording failed ({first_line})")
             self._has_failed = True
             self._drop_all()
         else:
             self._recordings[kind] = _Recording(_tensors(own), replay, outcome)
+
+
+def replayer_for(step: TrainingStep, device: torch.device, sizes: list[Size], obstacle: str | None) -> Replayer | None:
+    """Where the device could record, but this step cannot be recorded, it says why."""
+    if not can_record(device):
+        return None
+    if reason := obstacle or ("the photos differ in size" if len(set(sizes)) > 1 else None):
+        _say_not_replayed(reason)
+        return None
+    return Replayer(step.whole, Recorder(device), len(sizes))

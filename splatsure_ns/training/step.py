@@ -11,6 +11,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from splat_core.capture.pixels import Pixels
+from splat_core.kernels.backends import backend_of
 from splat_core.render import Rendering, RenderOptions, render
 from splat_core.render.capacity import Capacity
 from splat_core.render.learning import LearningScene
@@ -19,12 +20,14 @@ from splat_core.render.records import Footprints
 from splat_core.view import View
 from splatsure_ns.photos.photo_model import PhotoIndex
 from splatsure_ns.selective.loss import SrTarget, masked_loss
-from splatsure_ns.training.adam import GROUPS, OwnAdam
+from splatsure_ns.training.adam import GROUPS, OwnAdam, is_plain_adam
 from splatsure_ns.training.clearance import keep_off_camera
 from splatsure_ns.training.photo_fitting import PhotoFitting
 from splatsure_ns.training.surface_prior import Draw, SurfacePrior
 
 if TYPE_CHECKING:
+    from splat_core.host.course import Job
+    from splatsure_ns.config import SplatsurePipelineConfig
     from splatsure_ns.model import SplatsureModel
 
 POSES = "camera_opt"
@@ -59,6 +62,18 @@ class Visit:
     target: SrTarget | None
     settings: Float[Tensor, "groups 5"] | None
     """For `OwnAdam`: the plan's groups, then the poses if the step is taken `whole`."""
+
+
+def why_not_fused(config: SplatsurePipelineConfig, model: SplatsureModel, job: Job) -> str | None:
+    reasons = {
+        "--pipeline.fused-step is off": not config.fused_step,
+        "gsplat renders": backend_of(model.device) == "gsplat",
+        "the recipe smooths the Gaussians": model.recipe.smoothing,
+        "the scene is empty": not model.num_points,
+        "gradients are logged, accumulated or clipped": job.reads_gradients,
+        "an optimizer is not plain Adam": not all(map(is_plain_adam, job.optimizers.values())),
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None)
 
 
 class TrainingStep:

@@ -13,7 +13,7 @@ from scripts.benchmarks.splatsure_quality.tables import LEGEND, Comparison, grou
 from scripts.benchmarks.splatsure_quality.trials import Result
 
 _CROP = 96
-_EVENLY_WEIGHTED = ("SRGS", "Even", "Ceiling")  # Their maps show nothing.
+
 _TRUTH = "Held-out photo"
 
 
@@ -52,9 +52,7 @@ def _section(title: str, methods: dict[str, Result]) -> dict[str, object]:
         "title": title,
         "images": {method: _embedded(image) for method, image in images.items()},
         "crops": {method: _embedded(image.crop(box)) for method, image in images.items()},
-        "maps": _maps(
-            {method: result for method, result in methods.items() if not method.startswith(_EVENLY_WEIGHTED)}
-        ),
+        "maps": _maps(methods),
     }
 
 

@@ -78,10 +78,11 @@ def _score(pipeline: SplatsurePipeline, scene: ShownScene, folder: Path, lpips: 
 
 
 def _keep_weight_maps(pipeline: SplatsurePipeline, folder: Path) -> float:
-    """A few, each with its photo. Returns the mean of all."""
+    """A few, each with its photo, unless they are even and so show nothing. Returns the mean of all."""
     paths = sorted(folder.glob("run/splatsure/0/weight_maps/*.png"))
     maps = [np.array(Image.open(path)) / 255 for path in paths]
-    for index in range(0, len(maps), max(1, -(-len(maps) // _SHOWN_MAPS))):
+    shown = len(maps) if pipeline.model.recipe.sr_weighting == "selective" else 0
+    for index in range(0, shown, max(1, -(-len(maps) // _SHOWN_MAPS))):
         write_png(folder / "weights" / f"{index:05d}.png", torch.from_numpy(maps[index]))
         write_png(folder / "photos" / f"{index:05d}.png", pipeline.datamanager.train_pixels(index).rgb / 255)
     return fmean(weights.mean() for weights in maps) if maps else 0.0

@@ -85,7 +85,7 @@ class Trial:
         config.data, pipeline.upsampler.name = self.data, self.upsampler
         config.machine.seed += self.seed
         manager.train_cameras_sampling_seed += self.seed
-        manager.dataparser.downscale_factor = manager.scale = FACTOR
+        manager.dataparser.downscale_factor = FACTOR
         vars(pipeline.model).update(self.model_options, max_gaussians=self.max_gaussians, lpips_metric=self.lpips)
         config.max_num_iterations = self.steps and self.steps * pipeline.scenes_trained()
         config.resolve()

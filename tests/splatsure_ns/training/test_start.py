@@ -55,7 +55,7 @@ def test_a_start_that_cannot_serve_is_refused(tiny_capture, tmp_path, earlier):
     write_ply(tmp_path / "other.ply", scene)
     for start, message in [
         ("other.ply", "does not line up"),
-        ("gone.ply", "gone.ply cannot be read"),
+        ("gone.ply", "gone.ply does not exist"),
         (".", "no checkpoint"),
     ]:
         with pytest.raises(SystemExit, match=message):

@@ -143,8 +143,8 @@ class Rerunner:
 
 
 def record_with(monkeypatch, recorder):
-    monkeypatch.setattr("splatsure_ns.training.step_choice.can_record", lambda _: True)
-    monkeypatch.setattr("splatsure_ns.training.step_choice.Recorder", lambda _: recorder)
+    monkeypatch.setattr("splatsure_ns.training.replay.can_record", lambda _: True)
+    monkeypatch.setattr("splatsure_ns.training.replay.Recorder", lambda _: recorder)
     return recorder
 
 
