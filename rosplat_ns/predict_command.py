@@ -11,16 +11,22 @@ from rosplat_ns.backbones.config import BackboneConfig
 from rosplat_ns.data.captures import scene_of
 from rosplat_ns.data.options import InputConfig
 from rosplat_ns.data.scene import Sizing
+from rosplat_ns.inputs.views import covering_views
 from rosplat_ns.options import NormalizationConfig
 from rosplat_ns.prediction import predict
 from splat_core.cache import BudgetCache
+from splat_core.capture.digests import photo_digests
 from splat_core.capture.image_files import ExifRule
 from splat_core.errors import UserError, exit_on_user_error, with_short_option_names, writing
+from splat_core.files.outputs import Outputs
 from splat_core.geometry.transform import transform_gaussians
 from splat_core.host.capture import default_parser, load_capture
 from splat_core.ply import write_ply
+from splat_core.stored.header import PLY_START, photo_comments
 
 CACHE_BYTES = 2**30
+_MARK = "rosplat-predict"
+_OUTPUTS = Outputs("--output", "an earlier prediction", {".ply": PLY_START + _MARK.encode()})
 
 
 @dataclass
@@ -40,28 +46,31 @@ class Predict:
     """Whether the poses describe a photo's stored pixels, or the photo after its EXIF turn."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """'auto' is CUDA where there is one."""
+    overwrite: bool = False
+    """Replace the output even if this command did not write it."""
 
     @torch.no_grad()
     def run(self) -> None:
         self.inputs.check()
         self.normalization.check()
-        if self.output.suffix.lower() != ".ply" or self.output.is_dir():
-            raise UserError(f"--output must name a .ply file, not {self.output}.")
         if self.device == "cuda" and not torch.cuda.is_available():
             raise UserError("--device is cuda, but PyTorch finds no CUDA device. Use --device cpu.")
         device = "cuda" if self.device != "cpu" and torch.cuda.is_available() else "cpu"
         # The units stay, since backbone.scene-scale counts in them.
         parser = replace(default_parser(self.capture), eval_mode="fraction", train_split_fraction=1.0)
         capture = load_capture(replace(parser, orientation_method="none", auto_scale_poses=False), exif=self.exif)
+        _OUTPUTS.check(self.output, [capture.points_file], self.overwrite)
         for note in capture.notes:
             print(note)
         backbone = self.backbone.build().to(device).eval()
         scene = scene_of(capture, Sizing(self.inputs, backbone.size_multiple), BudgetCache(CACHE_BYTES))
-        inputs = scene.covering(scene.covering_count()).to(device)
+        chosen = covering_views(scene.views, scene.depth_range, scene.covering_count())
+        inputs = scene.inputs(chosen).to(device)
         gaussians = predict(backbone, inputs, self.normalization, self.backdrop).gaussians
         gaussians = transform_gaussians(gaussians, capture.record.placement.way_back())
+        sources = photo_digests([scene.frames[index] for index in chosen], capture.record.placement)
         with writing(self.output):
-            write_ply(self.output, gaussians)
+            write_ply(self.output, gaussians, [_MARK, *photo_comments(sources)])
         views, _, height, width = inputs.images.shape
         print(f"Wrote {len(gaussians):,} Gaussians from {views} photos at {width}x{height} to {self.output}")
 

@@ -45,6 +45,14 @@ def writing(path: Path) -> Iterator[None]:
         raise UserError(f"{path} could not be written: {error}") from error
 
 
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error}") from error
+
+
 def require_options(prefix: str, rules: Iterable[tuple[str, bool, str]]) -> None:
     """Each rule is an option's name, whether its value is fit, and what it must be."""
     for option, holds, expected in rules:

@@ -1,5 +1,6 @@
 """The PLY layout that Gaussian splat viewers read."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,15 +8,18 @@ import numpy as np
 import torch
 from jaxtyping import Float
 from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
-from plyfile import PlyData, PlyElement, PlyParseError
+from plyfile import PlyData, PlyElement
 from torch import Tensor
 
 from splat_core.errors import UserError
 from splat_core.files.atomic import atomic_write
+from splat_core.files.ply_files import FAULTS, read_vertices
 from splat_core.gaussians import Gaussians, rgb_to_sh
 from splat_core.render.records import MAX_SH_DEGREE
 
 _VISIBLE_SHIFT = 0.01  # Of a Gaussian's size.
+_FLAT_THICKNESS = 1e-3  # Of a 2D Gaussian's width.
+_SAYS_FLAT = re.compile(r"\s*SplatRenderMode:\s*2dgs\s*", re.IGNORECASE)  # Then a third scale was never trained.
 _HIGHER_COUNTS = [3 * ((degree + 1) ** 2 - 1) for degree in range(MAX_SH_DEGREE + 1)]
 _UNREADABLE_KINDS = {
     "packed_position": "is a compressed PLY file. Save it again without compression",
@@ -51,7 +55,11 @@ def write_ply(path: Path, gaussians: Gaussians, comments: Sequence[str] = ()) ->
 
 def read_ply(path: Path) -> Gaussians:
     """Any tool's, in any order of properties. Gaussians with a value that is not finite are left out."""
-    vertices = _read_vertices(path)
+    return read_ply_with_comments(path)[0]
+
+
+def read_ply_with_comments(path: Path) -> tuple[Gaussians, list[str]]:
+    vertices, comments = _read_splat_vertices(path)
 
     def columns(names: Sequence[str]) -> Float[Tensor, "n names"]:
         if missing := [name for name in names if name not in vertices.dtype.names]:
@@ -64,14 +72,18 @@ def read_ply(path: Path) -> Gaussians:
     if higher not in _HIGHER_COUNTS:
         raise UserError(f"{path} has {higher} f_rest values, which is no harmonic degree from 0 to {MAX_SH_DEGREE}.")
     position, _, dc, rest, opacity, scale, rotation = _names(higher)
-    scales, quats, opacities = columns(scale).exp(), columns(rotation), columns(opacity)[:, 0].sigmoid()
+    is_flat = scale[2] not in vertices.dtype.names or any(map(_SAYS_FLAT.fullmatch, comments))
+    scales = columns(scale[:2] if is_flat else scale).exp()
+    if is_flat:
+        scales = torch.cat([scales, _FLAT_THICKNESS * scales.amin(1, keepdim=True)], dim=1)
+    quats, opacities = columns(rotation), columns(opacity)[:, 0].sigmoid()
     is_rgb = dc[0] not in vertices.dtype.names and "red" in vertices.dtype.names  # ns-export's --ply-color-mode rgb.
     base = rgb_to_sh(columns(["red", "green", "blue"]) / 255) if is_rgb else columns(dc)
     colors = torch.cat([base[:, None], columns(rest).unflatten(1, (3, higher // 3)).mT], dim=1)
     means = columns(position)
     if vertices.dtype["x"].itemsize == 8:
         means = torch.from_numpy(np.stack([vertices[axis] for axis in position], axis=1).astype(float))
-    return whole(Gaussians(means, quats, scales, opacities, colors))
+    return whole(Gaussians(means, quats, scales, opacities, colors)), comments
 
 
 def whole(gaussians: Gaussians) -> Gaussians:
@@ -81,14 +93,14 @@ def whole(gaussians: Gaussians) -> Gaussians:
     return gaussians if is_whole.all() else gaussians[torch.from_numpy(is_whole)]
 
 
-def _read_vertices(path: Path) -> np.ndarray:
+def _read_splat_vertices(path: Path) -> tuple[np.ndarray, list[str]]:
     try:
-        vertices = PlyData.read(path)["vertex"].data
-    except (OSError, KeyError, ValueError, PlyParseError) as error:
+        vertices, comments = read_vertices(path)
+    except FAULTS as error:
         raise UserError(f"{path} cannot be read as a PLY file: {error}") from error
     for mark, fault in _UNREADABLE_KINDS.items():
         if mark in vertices.dtype.names:
             raise UserError(f"{path} {fault}.")
     if not len(vertices):
         raise UserError(f"{path} holds no Gaussians.")
-    return vertices
+    return vertices, comments

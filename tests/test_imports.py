@@ -30,7 +30,7 @@ LAYERS = [
     ["splat_core.host", "splat_core.stored"],
     ["splat_core.scenes", "splat_core.scoring", "splat_core.drawing"],
     ["splat_core.capture"],
-    [f"splat_core.{name}" for name in ("render", "photometric", "geometry", "ply")],
+    [f"splat_core.{name}" for name in ("render", "photometric", "geometry", "ply", "spz")],
     [f"splat_core.{name}" for name in ("kernels", "images", "cache", "gaussians", "view")],
     ["splat_core.files", "splat_core.errors"],
 ]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import jinja2
 
+from splat_core.stored.header import EXPORT_MARK
 from splat_core.stored.look import Look
-from splat_core.stored.marks import MARK
 from splat_core.stored.opening import Opening
 
 _HERE = Path(__file__).parent
@@ -31,6 +31,6 @@ def encode_page(spz: bytes, opening: Opening, title: str, look: Look) -> bytes:
         loader=jinja2.FileSystemLoader(_HERE), autoescape=True, undefined=jinja2.StrictUndefined
     )
     page = templates.get_template("page.html").render(
-        mark=MARK, title=title, import_map=import_map, settings=settings, scene=base64.b64encode(spz).decode()
+        mark=EXPORT_MARK, title=title, import_map=import_map, settings=settings, scene=base64.b64encode(spz).decode()
     )
     return page.encode(errors="replace")  # A file's name need not be Unicode.

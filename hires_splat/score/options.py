@@ -7,17 +7,21 @@ from typing import Annotated, Literal
 import tyro
 
 from splat_core.errors import UserError
+from splat_core.files.outputs import Outputs
 
 FrameName = Literal["capture", "original", "nerfstudio"]
-_OF_A_PLY = ("eval_interval", "frame", "transform", "antialiased", "exif")
+_OF_A_FILE = ("eval_interval", "frame", "transform", "antialiased", "exif")
+_REPORTS = Outputs(
+    "--json", "scores of this command", {".json": rb'{\n  "scene": .*\n  "capture": .*\n  "gaussians": '}
+)
 
 
 @dataclass(frozen=True)
 class ScoreOptions:
-    """Score a splat PLY or a run on a capture's held-out photos: PSNR, SSIM and LPIPS, raw and aligned."""
+    """Score a splat file or a run on a capture's held-out photos: PSNR, SSIM and LPIPS, raw and aligned."""
 
     scene: tyro.conf.Positional[Annotated[Path, tyro.conf.arg(metavar="SCENE")]]
-    """A Gaussian splat PLY file from any tool; or a run of splatsure or rosplat, as its folder or its config.yml."""
+    """A Gaussian splat PLY or SPZ file from any tool; or a run of splatsure or rosplat, as its folder or config.yml."""
     capture: tyro.conf.Positional[Annotated[Path, tyro.conf.arg(metavar="CAPTURE")]]
     """The nerfstudio, COLMAP or Blender capture that the scene was made from."""
     json: Path | None = None
@@ -29,19 +33,21 @@ class ScoreOptions:
     lpips: bool = True
     """Whether to report LPIPS (VGG), whose weights are a 550 MB download on first use."""
     background: Literal["black", "white", "grey"] | None = None
-    """Behind the scene and behind transparent photos. Unset: black for a PLY file, and a run's own. That is the
-    viewer's grey if it was trained over random colours."""
+    """Behind the scene and behind transparent photos. Unset, a run's or an export's own, or else black. A run that was
+    trained over random colours has the viewer's grey."""
     eval_interval: int = 8
-    """For a PLY file: every this-many-th photo by name is held out, unless the capture has its own lists."""
+    """For a file: every this-many-th photo by name is held out, unless the capture has its own lists."""
     frame: FrameName | None = None
-    """For a PLY file: the capture's coordinates, those from before ns-process-data, or those of ns-export. Unset,
+    """For a file: the capture's coordinates, those from before ns-process-data, or those of ns-export. Unset,
     whichever make the scene look like the photos."""
     transform: Path | None = None
-    """For a PLY file in any other frame: the dataparser_transforms.json of the run that it was exported from."""
+    """For a file in any other frame: the dataparser_transforms.json of the run that it was exported from."""
     antialiased: bool = False
-    """For a PLY file: it was trained in the antialiased mode."""
+    """For a file: it was trained in the antialiased mode, though it does not say so."""
     exif: Literal["auto", "stored", "upright"] = "auto"
-    """For a PLY file: whether the poses describe a photo's stored pixels, or the photo after its EXIF turn."""
+    """For a file: whether the poses describe a photo's stored pixels, or the photo after its EXIF turn."""
+    overwrite: bool = False
+    """Replace the --json file even if this command did not write it."""
 
     @property
     def is_run(self) -> bool:
@@ -58,12 +64,13 @@ class ScoreOptions:
             raise UserError("--eval-interval must be at least 2: a scene is made from the other photos.")
         if self.frame and self.transform:
             raise UserError("Give either --frame or --transform.")
-        changed = [name for name in _OF_A_PLY if getattr(self, name) != getattr(ScoreOptions, name)]
+        changed = [name for name in _OF_A_FILE if getattr(self, name) != getattr(ScoreOptions, name)]
         if self.is_run and changed:
-            raise UserError(f"--{changed[0].replace('_', '-')} is for PLY files. The run {self.scene} has its own.")
-        if self.json and (self.json.is_dir() or self.json.suffix.lower() != ".json"):
-            raise UserError(f"--json must name a .json file, not {self.json}.")
-        if self.json and self.json.is_file() and b'"aligned_psnr"' not in self.json.read_bytes():
-            raise UserError(f"--json {self.json} holds something other than scores. Name another file.")
+            raise UserError(
+                f"--{changed[0].replace('_', '-')} is for PLY files and SPZ files. The run {self.scene} has its own."
+            )
+        if self.json:
+            inputs = self.capture, *self.capture.glob("transforms*.json"), self.transform
+            _REPORTS.check(self.json, inputs, self.overwrite)
         if self.pictures and self.pictures.exists() and (self.pictures.is_file() or any(self.pictures.iterdir())):
             raise UserError(f"--pictures {self.pictures} must be a new or empty folder, so that no old pairs mix in.")

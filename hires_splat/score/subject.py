@@ -1,4 +1,4 @@
-"""Opening a PLY file or a run, with the photos that it is scored on."""
+"""Opening a splat file or a run, with the photos that it is scored on."""
 
 import sys
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from hires_splat.score.options import ScoreOptions
+from splat_core.capture.digests import among
 from splat_core.capture.frame import Frame
 from splat_core.errors import UserError
 from splat_core.host.capture import Capture, default_parser, load_capture
@@ -30,15 +31,25 @@ class Subject:
 
 def open_subject(options: ScoreOptions, device: torch.device) -> Subject:
     scene = open_scene(options.scene)
-    notes: tuple[str, ...] = ()
     if scene.run:
-        capture = _capture_of_run(scene.run, options)
+        capture, notes = _capture_of_run(scene.run, options), []
     else:
         scene, capture = _placed_file(scene, options, device)
-        notes = *scene.notes, f"The scores hold only if it was not made from the {len(capture.held_out)} photos below."
+        notes = list(scene.notes)
+    sources = scene.sources | capture.record.all_sources() if scene.run else scene.sources  # Format 1 has none.
+    seen = {frame.name for frame in among(sources, capture.held_out, capture.record.placement)}
+    if not (held_out := [frame for frame in capture.held_out if frame.name not in seen]):
+        raise UserError(
+            f"{options.scene} holds no photo out: it was made from all {len(seen)} that it would be scored on. Score a "
+            "run of ns-train, or its export; or make the scene from a capture that lacks those photos."
+        )
+    if seen:
+        notes.append(f"{len(seen)} photos are left out, since the scene was made from them.")
+    if not sources:
+        notes.append(f"The scores hold only if it was not made from the {len(held_out)} photos below.")
     antialiased, background = options.antialiased or scene.look.antialiased, options.background or scene.look.background
     scene = replace(scene, look=Look(antialiased, background))
-    return Subject(scene.shown(device), capture.held_out, (*capture.notes, *notes))
+    return Subject(scene.shown(device), held_out, (*capture.notes, *notes))
 
 
 def _check_held_out(frames: list[Frame], options: ScoreOptions) -> None:
@@ -62,10 +73,8 @@ def _placed_file(scene: StoredScene, options: ScoreOptions, device: torch.device
 
 
 def _capture_of_run(run: Run, options: ScoreOptions) -> Capture:
-    """With the run's own split and cameras, so that no photo that it trained on is scored."""
+    """With the run's own split and cameras."""
     capture = capture_of(run, options.capture)
-    if seen := {frame.name for frame in capture.held_out} & set(capture.record.split["train"]):
-        raise UserError(f"{options.scene} holds no photo out: it was trained on {min(seen)}, which it evaluates on.")
     has_originals = any(frame.original.exists() for frame in capture.held_out)
     factor = options.downscale_factor or (1 if has_originals else capture.record.factor)
     capture = at_factor(capture, run, options.capture, factor)

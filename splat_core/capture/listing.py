@@ -41,6 +41,8 @@ class Listing:
     """The capture's own choice of nerfstudio's orientation method."""
     unposed: int = 0
     """Photos that lie beside the others, but have no camera."""
+    points_file: Path | None = None
+    """The PLY file that `points` come from, if any."""
 
     @property
     def poses(self) -> Poses:

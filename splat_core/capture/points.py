@@ -6,12 +6,13 @@ import numpy as np
 import torch
 from jaxtyping import Float, UInt8
 from numpy.lib.recfunctions import unstructured_to_structured
-from plyfile import PlyData, PlyElement, PlyParseError
+from plyfile import PlyData, PlyElement
 from scipy.spatial import KDTree
 from torch import Tensor
 
 from splat_core.errors import UserError
 from splat_core.files.atomic import atomic_write
+from splat_core.files.ply_files import FAULTS, read_vertices
 from splat_core.gaussians import Gaussians, rgb_to_sh
 
 Points = tuple[Float[Tensor, "n 3"], UInt8[Tensor, "n 3"]]
@@ -24,9 +25,9 @@ _CHANNELS = ("red", "green", "blue")
 
 def read_points(path: Path) -> FilePoints:
     try:
-        vertices = PlyData.read(path)["vertex"].data
+        vertices = read_vertices(path)[0]
         positions = np.stack([vertices[axis] for axis in "xyz"], axis=1).astype(float)
-    except (OSError, KeyError, ValueError, PlyParseError) as error:
+    except FAULTS as error:
         raise UserError(
             f'The sparse points in {path} cannot be read ({error}). Mend the file, or remove "ply_file_path" to '
             "start without points."

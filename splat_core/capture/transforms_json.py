@@ -73,14 +73,16 @@ def _listing(
     if content.get("orientation_override") not in (None, "pca", "up", "vertical", "none"):
         raise UserError(f'{path}: "orientation_override" must be pca, up, vertical or none.')
     points_name = content.get("ply_file_path") if with_points else None
+    points_file = _beside(path, points_name) if points_name else None
     return Listing(
         path,
         shots,
         lists,
-        read_points(_beside(path, points_name)) if points_name else None,
+        read_points(points_file) if points_file else None,
         applied,
         _positive(content.get("applied_scale", 1), f'{path}: "applied_scale"'),
         content.get("orientation_override"),
+        points_file=points_file,
     )
 
 

@@ -28,6 +28,11 @@ def transform_gaussians(gaussians: Gaussians, similarity: Similarity) -> Gaussia
     )
 
 
+def is_similarity(matrix: Float[Tensor, "4 4"]) -> bool:
+    turn = matrix[:3, :3] / matrix[:3, :3].det() ** (1 / 3)
+    return bool(matrix.isfinite().all()) and torch.allclose(turn @ turn.T, torch.eye(3).to(turn), atol=1e-3)
+
+
 def rotate_quats(
     quats: Float[Tensor, "*batch n 4"], rotation: Float[Tensor, "*batch 3 3"]
 ) -> Float[Tensor, "*batch n 4"]:

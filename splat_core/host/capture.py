@@ -10,6 +10,7 @@ from nerfstudio.data.dataparsers.nerfstudio_dataparser import NerfstudioDataPars
 from nerfstudio.data.scene_box import SceneBox
 from nerfstudio.utils.colors import get_color
 
+from splat_core.capture.digests import camera_digest
 from splat_core.capture.frame import Frame
 from splat_core.capture.image_files import ExifRule
 from splat_core.capture.listing import Listing
@@ -38,6 +39,7 @@ class Capture:
     record: CaptureRecord
     notes: tuple[str, ...] = ()
     """What the user should hear of."""
+    points_file: Path | None = None
 
 
 def default_parser(data: Path = Path()) -> NerfstudioDataParserConfig:
@@ -89,7 +91,8 @@ def load_capture(
     points = listing.points and (record.placement.points(listing.points[0]), torch.from_numpy(listing.points[1]))
     parsed = _host_outputs(train, listing, record.placement, getattr(parser, "scene_scale", 1.5))
     notes = _notes(listing, names, record)
-    return Capture(train, held_out, points and usable_points(points), parsed, replace(record, factor=factor), notes)
+    points, record = points and usable_points(points), replace(record, factor=factor)
+    return Capture(train, held_out, points, parsed, record, notes, listing.points_file)
 
 
 def record_of(
@@ -117,7 +120,12 @@ def _kept_split(record: CaptureRecord, names: list[str], root: Path) -> dict[str
 
 def _notes(listing: Listing, names: list[str], record: CaptureRecord) -> tuple[str, ...]:
     cameras = record.placement.poses(listing.poses), [shot.lens for shot in listing.shots]
+    held_out = set(record.split["test"]) - set(record.split["train"])
+    of_held_out = {camera_digest(name, record.poses[name], record.placement) for name in held_out}
     counts = {
+        "held-out photos went into the scene that this run started from, so ns-eval's scores flatter it.": len(
+            of_held_out.intersection(record.sources)
+        ),
         "photos have other cameras now than the run, which keeps its own.": sum(map(record.differs, names, *cameras)),
         f"photos have no pose in {listing.source}, and are left out.": listing.unposed,
         "of the run's photos are no longer in the capture. The rest keep their place and their split.": len(

@@ -13,7 +13,7 @@ from splat_core.files.torch_files import read_torch_file
 from splat_core.gaussians import Gaussians
 from splat_core.render.records import MAX_SH_DEGREE
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def checkpoint_path(folder: Path, step: int) -> Path:

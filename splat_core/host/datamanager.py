@@ -18,6 +18,7 @@ from nerfstudio.data.datamanagers.base_datamanager import DataManager
 from nerfstudio.data.datamanagers.full_images_datamanager import FullImageDatamanager, FullImageDatamanagerConfig
 
 from splat_core.cache import BudgetCache, Prefetcher, preload
+from splat_core.capture.digests import photo_digests
 from splat_core.capture.image_files import ExifRule
 from splat_core.capture.pixels import Pixels
 from splat_core.errors import UserError, exit_on_user_error
@@ -128,6 +129,11 @@ class SplatDataManager(FullImageDatamanager):
         if not self.capture.record.thumbnails:
             record = replace(self.capture.record, thumbnails=thumbnails_of(self.capture.train))
             self.capture = replace(self.capture, record=record)
+        self.note_sources(photo_digests(self.capture.train, self.capture.record.placement))
+
+    def note_sources(self, digests: frozenset[str]) -> None:
+        """Of photos that go into the scene."""
+        self.capture = replace(self.capture, record=self.capture.record.with_sources(digests))
 
     def _announce(self) -> None:
         capture, first = self.capture, self.capture.train[0]

@@ -19,6 +19,7 @@ from splat_core.stored.scene import StoredScene, trained_view
 
 _LEAST_LIKENESS = 0.7
 _MOST_GAIN_FROM_MOVING = 3.0  # dB: half of the squared error is then owed to the frame.
+_HALF_TURN = torch.diag(torch.tensor([1.0, -1, -1, 1], dtype=torch.double))
 _WORDS = {
     "capture": "the capture's coordinates",
     "original": "the capture's original coordinates",
@@ -48,6 +49,9 @@ def placed(
     else:
         known = _known_frames(capture, parser, from_original, exif)
         candidates = [(_WORDS[name], similarity) for name, similarity in known if frame in (None, name)]
+    if scene.run is None:
+        turns = [scene.way_back, _HALF_TURN] if scene.may_be_turned else [scene.way_back]
+        candidates = [(words, similarity @ turn) for turn in turns for words, similarity in candidates]
     gaussians, probes = (
         scene.gaussians.map(lambda part: part.to(device)),
         probes_of(capture.train, device),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor
 
+from splat_core.capture.digests import camera_digest
 from splat_core.capture.frame import Frame
 from splat_core.capture.lens import Lens
 from splat_core.capture.placement import Placement
@@ -41,6 +42,8 @@ class CaptureRecord:
     scale: int = 1
     """How many times larger than the inputs the scene is rendered."""
     thumbnails: Mapping[str, UInt8[Tensor, "8 8 3"]] = field(default_factory=dict)
+    sources: tuple[str, ...] = ()
+    """Digests of the photos that it was trained on, and of those that went into its starting scene."""
 
     def state(self) -> dict[str, Any]:
         """Tensors and plain values."""
@@ -57,6 +60,14 @@ class CaptureRecord:
         plain = {name: value for name, value in state.items() if name not in ("placement", "poses", "lenses")}
         lenses = {name: Lens(*values) for name, values in state["lenses"].items()}
         return CaptureRecord(placement, poses=dict(zip(*state["poses"], strict=True)), lenses=lenses, **plain)
+
+    def with_sources(self, digests: frozenset[str]) -> CaptureRecord:
+        return replace(self, sources=tuple(sorted(digests.union(self.sources))))
+
+    def all_sources(self) -> frozenset[str]:
+        """Before format 4 none were stored, but the training cameras tell."""
+        of_cameras = (camera_digest(name, self.poses[name], self.placement) for name in self.split["train"])
+        return frozenset(self.sources).union(of_cameras)
 
     def check_cameras(self, poses: Mapping[str, Tensor], root: Path) -> None:
         """Photos may have been added or removed, and a few moved."""

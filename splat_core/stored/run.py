@@ -15,7 +15,7 @@ from torch import Tensor
 
 from splat_core.errors import UserError
 from splat_core.files.json_files import read_json_object
-from splat_core.geometry.transform import Similarity
+from splat_core.geometry.transform import Similarity, is_similarity
 from splat_core.host.checkpoints import all_checkpoints, read_checkpoint
 from splat_core.host.record import CaptureRecord
 
@@ -97,8 +97,7 @@ def read_run_transform(path: Path) -> Similarity:
         similarity = similarity_of(transform, float(content["scale"]))
     except (KeyError, TypeError, ValueError, IndexError, RuntimeError) as error:
         raise UserError(f'{path} must hold a 3x4 "transform" and a "scale", as a run writes them.') from error
-    linear = similarity[:3, :3] / similarity[:3, :3].det() ** (1 / 3)
-    if not similarity.isfinite().all() or not torch.allclose(linear @ linear.T, torch.eye(3).double(), atol=1e-3):
+    if not is_similarity(similarity):
         raise UserError(f"{path} must hold a rotation, a shift and a positive scale.")
     return similarity
 

@@ -1,6 +1,6 @@
 """A run or a splat file, with whatever it tells of its frame, cameras and look."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -19,10 +19,11 @@ from splat_core.errors import UserError
 from splat_core.gaussians import Gaussians
 from splat_core.geometry.transform import Similarity
 from splat_core.host.checkpoints import activated
-from splat_core.ply import read_ply, whole
+from splat_core.ply import read_ply_with_comments, whole
 from splat_core.render import RenderOptions
 from splat_core.scoring.shown import ShownScene
-from splat_core.stored.header import axis_vector, read_header
+from splat_core.spz.reading import read_spz
+from splat_core.stored.header import axis_vector, stated_look, stated_photos, stated_up, stated_way_back
 from splat_core.stored.look import BACKGROUNDS, Look
 from splat_core.stored.opening import Opening
 from splat_core.stored.run import Run, read_run_transform
@@ -43,6 +44,10 @@ class StoredScene:
     """From the frame of the Gaussians, and of all below, to the capture's own."""
     cameras: Mapping[str, View] = field(default_factory=dict)
     """Of the training photos by name, with square pixels."""
+    sources: frozenset[str] = frozenset()
+    """Digests of the photos that it was made from. Empty if it does not tell."""
+    may_be_turned: bool = False
+    """Half round x, as some tools turn a PLY file's axes for an SPZ file, and others do not."""
     up: Vector | None = None
     opening: Opening | None = None
     run: Run | None = None
@@ -69,12 +74,23 @@ def open_scene(path: Path) -> StoredScene:
         raise UserError(f"{path} does not exist.")
     if path.is_dir() or path.suffix.lower() in (".yml", ".yaml"):
         return _open_run(Run.at(path))
-    if path.suffix.lower() != ".ply":
-        raise UserError(
-            f"{path} is neither a .ply file nor a run, whose folder is outputs/NAME/METHOD/DATE or FOLDER/runs/METHOD."
-        )
-    gaussians, header = read_ply(path), read_header(path)
-    return StoredScene(path, path.stem, gaussians, header.look, up=header.up, opening=header.opening)
+    if path.suffix.lower() == ".ply":
+        return _of_file(path, *read_ply_with_comments(path))
+    if path.suffix.lower() == ".spz":
+        spz = read_spz(path)
+        scene = _of_file(path, spz.gaussians, spz.comments)
+        look = replace(scene.look, antialiased=spz.antialiased)
+        return replace(scene, look=look, up=axis_vector(spz.up) if spz.up else None, may_be_turned=not spz.comments)
+    raise UserError(
+        f"{path} is neither a .ply or .spz file nor a run, whose folder is outputs/NAME/METHOD/DATE or "
+        "FOLDER/runs/METHOD."
+    )
+
+
+def _of_file(path: Path, gaussians: Gaussians, comments: Sequence[str]) -> StoredScene:
+    look, opening = stated_look(comments)
+    scene = StoredScene(path, path.stem, gaussians, look, stated_way_back(comments), opening=opening)
+    return replace(scene, sources=stated_photos(comments), up=stated_up(comments))
 
 
 def _open_run(run: Run) -> StoredScene:
@@ -94,7 +110,9 @@ def _open_run(run: Run) -> StoredScene:
         return _with_frame_of_format_1(replace(scene, up=axis_vector("z")), run)
     poses = record.rounded_poses or record.poses
     cameras = {name: trained_view(poses[name], record.lenses[name], look) for name in record.split["train"]}
-    return replace(scene, way_back=record.placement.way_back(), cameras=_refined(cameras, run))
+    return replace(
+        scene, way_back=record.placement.way_back(), cameras=_refined(cameras, run), sources=record.all_sources()
+    )
 
 
 def trained_view(pose: Float[Tensor, "3 4"], lens: Lens, look: Look) -> View:

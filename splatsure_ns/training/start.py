@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from rosplat_ns.prediction import predict_capture
+from splat_core.capture.digests import among, photo_digests
 from splat_core.capture.points import Points, seed_gaussians
 from splat_core.gaussians import Gaussians
 from splat_core.geometry.merging import merged
@@ -61,5 +62,9 @@ def _users_scene(path: Path, data: SplatsureDataManager, budget: int) -> Gaussia
     count = len(scene.gaussians)
     merging = f", merged to the budget of {budget:,} (--pipeline.model.max-gaussians)" * (count > budget)
     print(f"Starting from the {count:,} Gaussians of {path}{merging}.", *scene.notes)
+    placement = data.capture.record.placement
+    if seen := among(scene.sources, data.capture.held_out, placement):
+        print(f"It was made from {len(seen)} of the held-out photos. `hires-splat score` will leave them out.")
+    data.note_sources(scene.sources | photo_digests(seen, placement))
     eyes = torch.stack([view.position for view in data.train_views]).cpu()
     return merged(scene.gaussians, eyes, budget)

@@ -66,7 +66,7 @@ def test_colours_may_be_bytes(tmp_path):
     ("change", "cause"),
     [
         (without("f_", "scale", "rot", "opacity"), "is not a 3D Gaussian splat"),
-        (without("scale_2"), "have no scale_2"),
+        (without("scale_1"), "have no scale_1"),
         (without("f_rest_8"), "has 8 f_rest values"),
         (lambda columns: columns | {"filter_3D": columns["x"]}, "3D filter"),
         (lambda columns: {"packed_position": columns["x"].view("u4")}, "compressed"),

@@ -149,7 +149,7 @@ def test_only_an_earlier_export_is_replaced_unasked(tmp_path, name):
         ("run", "a.spz", "config.yml is damaged"),
         ("good.ply", "a.glb", "a.glb does not"),
         ("good.ply", "folder.spz", "folder.spz is not one"),
-        ("good.ply", "run/../good.ply", "is the scene itself"),
+        ("good.ply", "run/../good.ply", "good.ply is an input"),
         ("good.ply", "good.ply/a.spz", "a.spz could not be written"),
     ],
 )

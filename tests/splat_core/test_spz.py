@@ -4,7 +4,7 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from hires_splat.export.spz import encode_spz
+from splat_core.spz.writing import encode_spz
 from tests.hires_splat.export.readers import read_spz
 from tests.hires_splat.export.scenes import cloud, looking, picture, psnr
 
