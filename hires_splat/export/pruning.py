@@ -1,4 +1,4 @@
-"""Which Gaussians an export leaves out, judged by what each adds to the photos' views."""
+"""Which Gaussians an export leaves out, judged by what each adds to the training views and those between them."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from hires_splat.progress import progress
-from splat_core.capture.viewpoints import pose_distances
+from splat_core.capture.viewpoints import at_blended_pose, pose_distances
 from splat_core.gaussians import Gaussians
 from splat_core.render import RenderOptions, render
 from splat_core.render.records import MIN_ALPHA
@@ -18,6 +18,8 @@ from splat_core.view import View
 _MARGIN = 0.1
 """Of a photo's size, on each side: views between the photos see a little past them."""
 _SAME_POSE = 0.03  # Well within that margin. A video has many such frames, and one stands for them all.
+_NEIGHBOURS = 6
+_WIDEST_GAP = 1.5  # About a quarter turn. Cameras that are further apart show different things.
 _LEAST_PIXELS = 0.2
 """What a Gaussian must add to some view."""
 _BLOB_SIZE = 0.02
@@ -37,7 +39,8 @@ def pruned(gaussians: Gaussians, views: Sequence[View], antialiased: bool) -> Ga
     masses = 2 * math.pi * middle * longest * gaussians.opacities
     is_seen, is_needed = torch.zeros(2, len(gaussians), dtype=torch.bool)
     nearest, distinct = torch.full_like(longest, torch.inf), _distinct(views, gaussians)
-    for view in progress(distinct, "Pruning", len(distinct)):
+    places = distinct + _between(distinct, gaussians)
+    for view in progress(places, "Pruning", len(places)):
         with_margin, within = _pixels_painted(gaussians, view, antialiased)
         distances = (gaussians.means - view.position).norm(dim=1)
         in_full = masses * (view.intrinsics[0, 0] / distances) ** 2  # If it faced the camera, with nothing in front.
@@ -55,6 +58,19 @@ def _distinct(views: Sequence[View], gaussians: Gaussians) -> list[View]:
         if not is_same[index, kept].any():
             kept.append(index)
     return [views[index] for index in kept]
+
+
+def _between(views: Sequence[View], gaussians: Gaussians) -> list[View]:
+    """Halfway across each gap that the margins leave, between two views that have no third between them."""
+    distances = pose_distances(views, gaussians)
+    poses = [view.world_to_camera.inverse()[:3] for view in views]
+    pairs = set()
+    for index, row in enumerate(distances):
+        gaps, near = row.topk(min(len(views), 1 + _NEIGHBOURS), largest=False)
+        has_third = (distances[near].maximum(row) < gaps[:, None]).any(1)
+        is_open = (gaps > _MARGIN) & (gaps < _WIDEST_GAP) & ~has_third
+        pairs |= {(min(index, other), max(index, other)) for other in near[is_open].tolist()}
+    return [at_blended_pose(views[one], (poses[one] + poses[other]) / 2) for one, other in sorted(pairs)]
 
 
 @torch.enable_grad()

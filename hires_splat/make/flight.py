@@ -1,16 +1,15 @@
 """A smooth camera path that keeps to where the photos were taken, since the scene is right from there."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
 from jaxtyping import Float
 from scipy.ndimage import gaussian_filter1d
 from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
-from scipy.spatial.transform import Rotation
 
 from hires_splat.make.movies import FRAME_RATE
+from splat_core.capture.viewpoints import at_blended_pose
 from splat_core.view import View
 
 Distances = Float[np.ndarray, "views views"]
@@ -31,7 +30,7 @@ def flight(views: Sequence[View], distances: Distances, lens: View) -> list[View
     poses = np.stack([views[place].world_to_camera.inverse()[:3].flatten().cpu().numpy() for place in route])
     blended = np.stack([np.interp(stops, along, column) for column in poses.T], axis=1)
     blended = gaussian_filter1d(blended, _SMOOTHING_SECONDS * FRAME_RATE, axis=0, mode="nearest")
-    return [replace(lens, world_to_camera=_world_to_camera(pose.reshape(3, 4)).to(lens.intrinsics)) for pose in blended]
+    return [at_blended_pose(lens, torch.from_numpy(pose).view(3, 4)) for pose in blended]
 
 
 def longest_route(distances: Distances) -> list[int]:
@@ -43,10 +42,3 @@ def longest_route(distances: Distances) -> list[int]:
     while route[-1] != start:
         route.append(int(previous[route[-1]]))
     return route if route[0] < route[-1] else route[::-1]
-
-
-def _world_to_camera(blended: Float[np.ndarray, "3 4"]) -> Float[torch.Tensor, "4 4"]:
-    """A blend of rotations is none itself, so this takes the nearest."""
-    pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = Rotation.align_vectors(blended[:, :3].T, np.eye(3))[0].as_matrix(), blended[:, 3]
-    return torch.from_numpy(np.linalg.inv(pose))

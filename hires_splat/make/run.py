@@ -10,11 +10,11 @@ from hires_splat.make.forecast import Forecast, Workload
 from hires_splat.make.options import MakeOptions
 from hires_splat.make.results import Results
 from hires_splat.make.showing import Showing
-from hires_splat.make.training import run_folder, train, with_upsampler_settled
+from hires_splat.make.training import has_begun_training, newest_checkpoint, run_folder, train, with_upsampler_settled
 from hires_splat.prepare.run import Footage, prepare_capture
-from hires_splat.workspace import claimed
+from hires_splat.workspace import Workspace, claimed
 from splat_core.capture.colmap import largest_model
-from splat_core.files.digests import file_digest
+from splat_core.errors import UserError
 from splat_core.host.capture import default_parser
 from splat_core.host.forecast import in_words
 from splat_core.host.parsers import read_listing
@@ -37,6 +37,8 @@ def make(options: MakeOptions) -> None:
     capture, run = output / "capture" if footage else options.source, run_folder(options)
 
     with claimed(output, "make", root) as workspace:
+        if options.fast:
+            _keep_a_trained_scene(options, workspace)
         options = with_upsampler_settled(options, workspace, device)
         headings = _announce_stages(options, footage, device)
         check_device(device)
@@ -48,7 +50,7 @@ def make(options: MakeOptions) -> None:
         train(options, capture)
         scene, stored = open_scene(run), Run.at(run)
         photos = capture_of(stored, capture)  # A finished run has not looked at them.
-        results = Results(output, workspace, file_digest(stored.checkpoint))
+        results = Results(output, workspace, stored.checkpoint)
 
         print(headings[_EXPORTING], flush=True)
         with results.making(results.due(_EXPORTS)) as drafts:
@@ -64,6 +66,16 @@ def make(options: MakeOptions) -> None:
     for name in (*_EXPORTS, *_PICTURES):
         print(f"  {name} ({(output / name).stat().st_size / 1e6:.1f} MB)")
     print(f"The run opens with: ns-viewer --load-config {shlex.quote(str(run / 'config.yml'))}")
+
+
+def _keep_a_trained_scene(options: MakeOptions, workspace: Workspace) -> None:
+    """Its files may be all that is left of it."""
+    results = Results(options.output, workspace, newest_checkpoint(options))
+    if has_begun_training(workspace) and (trained := results.of_another_checkpoint([*_EXPORTS, *_PICTURES])):
+        raise UserError(
+            f"{options.output} holds a trained scene, which --fast would replace with a rougher one. Name another "
+            f"--output, or move these away: {', '.join(path.name for path in trained)}."
+        )
 
 
 def _holds_poses(folder: Path) -> bool:

@@ -26,6 +26,15 @@ def run_folder(options: MakeOptions) -> Path:
     return options.output / _RUNS / options.method
 
 
+def newest_checkpoint(options: MakeOptions) -> Path | None:
+    return max(all_checkpoints(run_folder(options) / CHECKPOINT_FOLDER), default=None)
+
+
+def has_begun_training(workspace: Workspace) -> bool:
+    """Without --fast, at any time."""
+    return "upsampler" in workspace.notes
+
+
 def with_upsampler_settled(options: MakeOptions, workspace: Workspace, device: torch.device) -> MakeOptions:
     """Before the poses are found, so that a slip costs no time. A run keeps the upsampler that it has trained with."""
     if options.fast:
@@ -44,9 +53,9 @@ def with_upsampler_settled(options: MakeOptions, workspace: Workspace, device: t
 
 
 def _has_upsampled(options: MakeOptions) -> bool:
-    if not (found := all_checkpoints(run_folder(options) / CHECKPOINT_FOLDER)):
+    if (checkpoint := newest_checkpoint(options)) is None:
         return False
-    run = Run(found[-1])
+    run = Run(checkpoint)
     return run.state["steps_done"] > int(run.tensors()["stage_boundary"])
 
 

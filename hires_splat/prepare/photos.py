@@ -11,6 +11,7 @@ from typing import Any
 import pillow_heif
 from PIL import ExifTags, Image
 
+from hires_splat.prepare.metadata import without_metadata
 from hires_splat.prepare.options import FEWEST_STILLS, MOST_STILLS
 from hires_splat.prepare.stills import Still, StillFiles
 from hires_splat.progress import printable, progress
@@ -92,7 +93,7 @@ def _import_photo(folder: Path, path: Path, number: int, files: StillFiles) -> S
         picture = (
             Image.fromarray(pixels) if is_opaque else Image.frombytes("RGBa", size, pixels.tobytes()).convert("RGBA")
         )
-        files.write(still, picture, path.read_bytes() if copied_as else None)
+        files.write(still, picture, without_metadata(path.read_bytes()) if copied_as else None)
     return still
 
 

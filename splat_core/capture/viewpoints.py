@@ -1,9 +1,12 @@
-"""What the cameras tell together: which way is up, and how far apart their views are."""
+"""What the cameras tell together: which way is up, how far apart their views are, and what lies between."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+import numpy as np
 import torch
 from jaxtyping import Float
+from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -31,6 +34,14 @@ def pose_distances(views: Sequence[View], gaussians: Gaussians) -> Float[Tensor,
     _, down, forward = axes_of(views)
     poses = torch.cat([eyes, forward, down / 2], dim=1)
     return torch.cdist(poses, poses)
+
+
+def at_blended_pose(lens: View, camera_to_world: Float[Tensor, "3 4"]) -> View:
+    """A blend of rotations is none itself, so this takes the nearest."""
+    pose = torch.eye(4, dtype=torch.double)
+    pose[:3, :3] = torch.from_numpy(Rotation.align_vectors(camera_to_world[:, :3].T.numpy(), np.eye(3))[0].as_matrix())
+    pose[:3, 3] = camera_to_world[:, 3]
+    return replace(lens, world_to_camera=pose.inverse().to(lens.intrinsics))
 
 
 def axes_of(views: Sequence[View]) -> Float[Tensor, "3 views 3"]:

@@ -57,6 +57,8 @@ class UpsamplerConfig:
     """Run diffusion models in float16 on CUDA. StableSR's autoencoder always stays in float32."""
     cache_dir: Path | None = None
     """Where upscaled images are kept between runs. Unset, the user's cache folder (~/.cache/hires-splat on Linux)."""
+    cache_gigabytes: float = 5.0
+    """Past this, the least recently used of them are removed. Any that is unused for 30 days goes too."""
     stablesr_dir: Path | None = None
     """A folder with the StableSR authors' .ckpt files under their own names. Unset, they come from Hugging Face."""
     cfw_weight: float = 0.5
@@ -104,6 +106,7 @@ class UpsamplerConfig:
         rules = [
             ("kept-weight", 0 < self.kept_weight <= 1, "above 0 and at most 1"),
             ("cfw-weight", 0 <= self.cfw_weight <= 1, "from 0 to 1"),
+            ("cache-gigabytes", self.cache_gigabytes >= 0, "0 or more"),
             ("steps", self.steps is None or self.steps >= 2, "at least 2"),
             ("tile-context", self.tile_context is None or self.tile_context >= 0, "0 or more"),
             ("latent-tile", tile is None or (tile > 0 and tile % 8 == 0), "a positive multiple of 8"),

@@ -1,5 +1,8 @@
 """The disk cache: one PNG for each photo and recipe, with a note of the cells that have been upscaled."""
 
+import os
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +21,28 @@ from splatsure_ns.upsamplers.tiles.selection import Cells, Grid
 VERSION = 1
 
 _DAMAGE = (OSError, SyntaxError, ValueError, KeyError)  # Pillow reports a bad checksum as a SyntaxError.
+_DIGEST = "[0-9a-f]" * 32
+_IN_USE_SECONDS, _KEPT_SECONDS = 6 * 3600, 30 * 86_400
+
+
+def trim(folder: Path, most_bytes: float) -> None:
+    """Removes the entries that have long been unused, and then the least recently used until the rest fit.
+
+    Those of the last few hours stay, since a run that is under way may count on them.
+    """
+    files, now = [], time.time()
+    for pattern in (f"{_DIGEST}.png", f".{_DIGEST}.png.*.partial"):
+        for path in folder.glob(f"{_DIGEST}/{pattern}"):
+            with suppress(OSError):  # Another run may be trimming too.
+                status = path.stat()
+                files.append((now - status.st_mtime, status.st_size, path))
+    total = sum(size for _, size, _ in files)
+    for age, size, path in sorted(files, reverse=True):
+        if age > _KEPT_SECONDS or (age > _IN_USE_SECONDS and total > most_bytes):
+            total -= size
+            with suppress(OSError):
+                path.unlink()
+                path.with_suffix(".lock").unlink()
 
 
 @dataclass(frozen=True)
@@ -33,6 +58,7 @@ class Entry:
 
     def held(self) -> Cells:
         """No cells, if the file is missing or damaged."""
+        self._note_use()
         try:
             with PngImageFile(self.path) as image:
                 cells = self._cells(image)
@@ -42,6 +68,7 @@ class Entry:
         return cells
 
     def read(self, needed: Cells) -> ByteImage:
+        self._note_use()
         try:
             with PngImageFile(self.path) as image:
                 if (needed & ~self._cells(image)).any():
@@ -58,6 +85,10 @@ class Entry:
         notes.add_text("cells", np.packbits(cells).tobytes().hex())
         with atomic_write(self.path) as file:
             Image.fromarray(pixels.numpy()).save(file, "PNG", pnginfo=notes, compress_level=1)
+
+    def _note_use(self) -> None:
+        with suppress(OSError):
+            os.utime(self.path)
 
     def _cells(self, image: PngImageFile) -> Cells:
         like = self.grid.cells()

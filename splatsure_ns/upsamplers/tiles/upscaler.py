@@ -27,7 +27,7 @@ from splatsure_ns.upsamplers.interface import (
     naming_alternatives,
 )
 from splatsure_ns.upsamplers.tiles.batching import Batcher, release_memory, untuned_convolutions
-from splatsure_ns.upsamplers.tiles.cache import VERSION, Entry
+from splatsure_ns.upsamplers.tiles.cache import VERSION, Entry, trim
 from splatsure_ns.upsamplers.tiles.painting import Crop, enlarge, paint
 from splatsure_ns.upsamplers.tiles.selection import EVERYTHING, Box, Cells, Grid, covered_weight, select_boxes
 from splatsure_ns.upsamplers.tiles.tiling import Tiling
@@ -87,6 +87,7 @@ class TiledUpscaler:
             ready: dict[Crop, Images] = {}
             for job in tqdm(jobs, desc="Upscaling", unit="photo"):
                 self._paint_missing(job, jobs[job.index + 1 :], ready)
+            trim(self._config.cache_folder(), self._config.cache_gigabytes * 1e9)
         if self._network is None:
             print(f"All upscaled images were already in {self._config.cache_folder()}.")
         self._network = None
