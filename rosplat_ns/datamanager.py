@@ -18,7 +18,6 @@ from splat_core.errors import UserError
 from splat_core.host.capture import Capture, load_capture
 from splat_core.host.datamanager import SplatDataManager, SplatDataManagerConfig
 from splat_core.host.options import refuse
-from splat_core.host.record import CaptureRecord
 
 
 @dataclass
@@ -52,8 +51,8 @@ class RoSplatDataManager(SplatDataManager):
         if holds_chunks(root):
             self.collection = ChunkFolder(root, config.chunks, config.sampling)
             capture = self.collection.shown_capture()
-            if state := self.stored_state():
-                CaptureRecord.of_state(state).check_cameras(capture.record.poses, root)
+            if (run := self.stored_run()) and run.record:
+                run.record.check_cameras(capture.record.poses, root)
         elif len(captures := find_captures(root)) > 1:
             capture = self._shown_capture(root, captures)
             held_out = [root / name for name in capture.record.held_out_scenes if root / name in captures]
@@ -67,8 +66,8 @@ class RoSplatDataManager(SplatDataManager):
 
     def _shown_capture(self, root: Path, captures: list[Path]) -> Capture:
         """A saved run's own; or else the first usable one of every eighth, which are held out."""
-        if (state := self.stored_state()) and state["held_out_scenes"]:
-            return self._load_at(root / state["held_out_scenes"][0])
+        if (run := self.stored_run()) and run.record and run.record.held_out_scenes:
+            return self._load_at(root / run.record.held_out_scenes[0])
         held_out = captures[::HOLD_OUT_EVERY]
         for path in held_out if self.config.tied_to is None else held_out[:1]:
             try:

@@ -27,6 +27,7 @@ from rosplat_ns.training.step import SampleLoss, batch_losses
 from rosplat_ns.viewer_controls import PredictionControls
 from splat_core.cache import preload
 from splat_core.errors import UserError, exit_on_user_error
+from splat_core.host.course import Course, Job
 from splat_core.host.forecast import announce
 from splat_core.host.pipeline import SplatPipeline, SplatPipelineConfig
 from splat_core.photometric.metrics import psnr
@@ -98,14 +99,15 @@ class RoSplatPipeline(SplatPipeline):
         super().load_pipeline(loaded_state, step)
         self._has_weights = True
 
-    def begin_training(self, first_step: int, total_steps: int, run_dir: Path) -> None:
+    def course_for(self, job: Job) -> Course:
         if not self._has_weights:
             self.model.load_pretrained()
         self._has_weights = self._scene_is_stale = True
         if comms.is_main_process():
             self.refresh_scene()
-        if first_step < total_steps:
-            self._training = self._prepare(range(first_step, total_steps))
+        if steps := range(job.first_step, job.total_steps):
+            self._training = self._prepare(steps)
+        return Course(job)
 
     def _prepare(self, steps: range) -> _Training:
         config, model, scene = self.config.datamanager, self.model, self.scene

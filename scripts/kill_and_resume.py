@@ -13,8 +13,8 @@ import torch
 import tyro
 
 from splat_core.files.torch_files import read_torch_file
-from splat_core.host.checkpoints import all_checkpoints
 from splat_core.scenes.sample import write_sample_capture
+from splat_core.stored.checkpoints import all_checkpoints
 
 _NS_TRAIN = [str(Path(sys.executable).with_name("ns-train")), "splatsure"]
 

@@ -15,13 +15,13 @@ from torch import Tensor, nn
 
 from splat_core.capture.placement import seen_depth
 from splat_core.drawing.exposure import FreeExposure
+from splat_core.drawing.shown import ShownScene
 from splat_core.drawing.smoothing import PIXEL_FILTER, pixel_sizes, smoothed
 from splat_core.drawing.trained import as_trained, probes_of, trained_range_of
 from splat_core.gaussians import Gaussians
 from splat_core.host.model import SplatModel, cropped, stored_form
 from splat_core.render import RenderOptions, render
 from splat_core.render.records import MAX_SH_DEGREE
-from splat_core.scoring.shown import ShownScene
 from splat_core.view import View
 from splatsure_ns.photos.photo_model import PhotoIndex, PhotoModel, row_of
 from splatsure_ns.selective.fidelity import Fidelity, fidelity

@@ -14,7 +14,7 @@ from hires_splat.workspace import Workspace
 from rosplat_ns.method import rosplat
 from splat_core.errors import UserError
 from splat_core.host.capture import default_parser
-from splat_core.host.checkpoints import all_checkpoints
+from splat_core.stored.checkpoints import all_checkpoints
 from splat_core.stored.run import CHECKPOINT_FOLDER, Run
 from splatsure_ns.method import splatsure
 from splatsure_ns.upsamplers.config import UpsamplerConfig

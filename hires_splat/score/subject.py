@@ -9,13 +9,13 @@ import torch
 from hires_splat.score.options import ScoreOptions
 from splat_core.capture.digests import among
 from splat_core.capture.frame import Frame
+from splat_core.drawing.shown import ShownScene
 from splat_core.errors import UserError
 from splat_core.host.capture import Capture, default_parser, load_capture
 from splat_core.host.datamanager import SplatDataManagerConfig
 from splat_core.host.placing import placed
 from splat_core.host.run_capture import at_factor, capture_of
 from splat_core.photometric.ssim import WINDOW
-from splat_core.scoring.shown import ShownScene
 from splat_core.stored.look import Look
 from splat_core.stored.run import Run
 from splat_core.stored.scene import StoredScene, open_scene

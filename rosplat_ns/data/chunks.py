@@ -23,7 +23,7 @@ from splat_core.capture.transforms_json import SPLITS
 from splat_core.errors import UserError
 from splat_core.host.capture import Capture
 from splat_core.host.dataset import cameras_of
-from splat_core.host.record import CaptureRecord
+from splat_core.stored.record import CaptureRecord
 
 SAMPLE_CACHE_BYTES = 2**28
 

@@ -16,10 +16,10 @@ from rosplat_ns.prediction import finish
 from scripts.benchmarks.rosplat_measures import markdown_table, mean_scores, measure
 from scripts.pretraining.captures import Shots, select_views
 from scripts.pretraining.head_stage import HeadStage, train_heads
+from scripts.pretraining.random_scenes import Chance, random_scene, random_views
 from splat_core.errors import exit_on_user_error
 from splat_core.files.atomic import atomic_write
-from splat_core.photometric.perceptual import lpips_distance
-from splat_core.scenes.random_scenes import Chance, random_scene, random_views
+from splat_core.photometric.perceptual import lpips_distances
 from splat_core.scenes.raycast import RayCaster
 
 Arm = tuple[SweepBackbone, HeadStage]
@@ -121,7 +121,7 @@ class Ablation:
                     for view, truth in zip(targets, truths[zoom], strict=True):
                         row, color = measure(prediction, view, truth)
                         if self.lpips_crop:
-                            row["lpips"] = float(lpips_distance(self._centre(color), self._centre(truth)))
+                            row["lpips"] = float(lpips_distances(self._centre(color)[None], self._centre(truth)[None]))
                         results.append(((zoom, count, name), row | {"seconds": seconds}))
         return results
 

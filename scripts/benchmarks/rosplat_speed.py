@@ -9,7 +9,7 @@ import tyro
 from rosplat_ns.backbones.sweep import load_sweep
 from rosplat_ns.prediction import predict
 from scripts.pretraining.captures import Shots
-from splat_core.scenes.random_scenes import Chance
+from scripts.pretraining.random_scenes import Chance
 from splat_core.scenes.raycast import RayCaster
 from splat_core.scenes.still_life import still_life, still_life_views
 

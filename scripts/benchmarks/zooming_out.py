@@ -8,9 +8,9 @@ import tyro
 from nerfstudio.utils.eval_utils import eval_setup
 
 from splat_core.capture.frame import Frame
+from splat_core.drawing.shown import ShownScene
 from splat_core.images.resampling import resize
 from splat_core.photometric.metrics import psnr
-from splat_core.scoring.shown import ShownScene
 
 _TRAINED_SCALE = 4
 

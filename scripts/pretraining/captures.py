@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rosplat_ns.backbones.interface import PosedImages
 from rosplat_ns.inputs.images import pose_images
-from splat_core.scenes.random_scenes import Chance, develop, random_scene, random_views
+from scripts.pretraining.random_scenes import Chance, develop, random_scene, random_views
 from splat_core.scenes.raycast import RayCaster
 from splat_core.view import View
 

@@ -15,8 +15,8 @@ from rosplat_ns.backbones.sweep.rig import Rig
 from scripts.pretraining.captures import Shots, misjudged, random_pass
 from scripts.pretraining.optimizer import MuonAndAdam, learning_rate
 from scripts.pretraining.pool import ExamplePool
+from scripts.pretraining.random_scenes import Chance, develop
 from splat_core.geometry.cameras import CameraBatch
-from splat_core.scenes.random_scenes import Chance, develop
 
 VIEWS = 6
 GROUPINGS = ((6,), (6,), (6,), (2, 4), (3, 3))

@@ -16,8 +16,8 @@ from rosplat_ns.training.loss import Target, rosplat_loss
 from scripts.pretraining.captures import Shots, random_pass, select_views
 from scripts.pretraining.optimizer import MuonAndAdam, learning_rate
 from scripts.pretraining.pool import ExamplePool
+from scripts.pretraining.random_scenes import Chance
 from splat_core.render import render
-from splat_core.scenes.random_scenes import Chance
 from splat_core.view import View
 
 TARGETS = 2

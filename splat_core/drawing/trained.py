@@ -13,8 +13,8 @@ from torch import Tensor
 
 from splat_core.capture.placement import seen_depth
 from splat_core.drawing.exposure import FreeExposure
+from splat_core.drawing.shown import Picture, ShownScene
 from splat_core.images.resampling import resize
-from splat_core.scoring.shown import Picture, ShownScene
 from splat_core.view import View
 
 _MOST_SAMPLES = 4  # Along a pixel's side.

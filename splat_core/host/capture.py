@@ -21,7 +21,7 @@ from splat_core.capture.survey import survey
 from splat_core.errors import UserError
 from splat_core.host.dataset import cameras_of
 from splat_core.host.parsers import choose_placement, read_listing, root_of, split_of
-from splat_core.host.record import CaptureRecord, another_capture
+from splat_core.stored.record import CaptureRecord, another_capture
 
 MAX_SIDE = 1600
 """With no --downscale-factor, larger photos are replaced by smaller ones, unless a method says otherwise."""

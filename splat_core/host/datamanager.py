@@ -26,7 +26,7 @@ from splat_core.host.capture import MAX_SIDE, Capture, default_parser, load_capt
 from splat_core.host.dataset import FrameDataset, cameras_of, read_best
 from splat_core.host.format_1 import migrated_record
 from splat_core.host.options import refuse
-from splat_core.host.record import CaptureRecord, thumbnails_of
+from splat_core.stored.record import CaptureRecord, thumbnails_of
 from splat_core.stored.run import Run
 from splat_core.view import View
 
@@ -107,9 +107,6 @@ class SplatDataManager(FullImageDatamanager):
         if (run := self.stored_run()) is None:
             return None
         return run.record or migrated_record(run, parser, max_side, self.config.exif, scale)
-
-    def stored_state(self) -> dict[str, Any] | None:
-        return run.record.state() if (run := self.stored_run()) and run.record else None
 
     def stored_run(self) -> Run | None:
         """The one being opened or resumed."""

@@ -21,8 +21,8 @@ from splat_core.files.json_files import read_json_object
 from splat_core.gaussians import SH_C0
 from splat_core.host.capture import record_of
 from splat_core.host.parsers import host_placement, read_listing, root_of, split_of, upright_turn
-from splat_core.host.record import CaptureRecord, another_capture
 from splat_core.images.resampling import to_bytes
+from splat_core.stored.record import CaptureRecord, another_capture
 from splat_core.stored.run import Run
 
 _UNCHANGED = 1e-3

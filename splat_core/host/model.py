@@ -19,14 +19,14 @@ from nerfstudio.utils.colors import get_color
 from torch import Tensor, nn
 
 from splat_core.capture.pixels import Pixels
+from splat_core.drawing.shown import ShownScene
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.gaussians import SH_C0, Gaussians
-from splat_core.host.checkpoints import FORMAT_VERSION, activated
 from splat_core.host.options import refuse
 from splat_core.render import RenderOptions
 from splat_core.render.records import MAX_SH_DEGREE
 from splat_core.scoring.scores import ALIGNED, can_load_lpips, image_scores
-from splat_core.scoring.shown import ShownScene
+from splat_core.stored.checkpoints import FORMAT_VERSION, activated
 from splat_core.stored.look import BACKGROUNDS
 from splat_core.view import View
 

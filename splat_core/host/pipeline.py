@@ -79,13 +79,9 @@ class SplatPipeline(VanillaPipeline):
         """Asked only where the config says that its length follows the capture."""
         raise NotImplementedError
 
-    def begin_training(self, first_step: int, total_steps: int, run_dir: Path) -> None:
-        """After any checkpoint is loaded and before the first step. Never called for viewing, rendering or export."""
-        self.datamanager.read_every_photo()
-
     def course_for(self, job: Job) -> Course:
-        self.begin_training(job.first_step, job.total_steps, job.folder)
-        return Course(job)
+        """After any checkpoint is loaded and before the first step. Never called for viewing, rendering or export."""
+        raise NotImplementedError
 
     def before_save(self) -> None:
         """Bring the model's stored scene up to date."""

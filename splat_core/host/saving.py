@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
-from splat_core.host.checkpoints import all_checkpoints, checkpoint_path, write_checkpoint
+from splat_core.stored.checkpoints import all_checkpoints, checkpoint_path, write_checkpoint
 
 _PAUSE_SHARE, _WRITING_SHARE = 0.02, 0.05  # Of a run's time: what training may stand still for, and the disk be busy.
 _SHORTEST_SECONDS = 30.0  # A command that opens a live run has this long before its checkpoint may go.

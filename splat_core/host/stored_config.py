@@ -13,9 +13,9 @@ from nerfstudio.engine.trainer import TrainerConfig
 
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.files.atomic import atomic_write
-from splat_core.host.checkpoints import all_checkpoints, step_of
 from splat_core.host.command_line import given
 from splat_core.host.pipeline import SplatPipelineConfig
+from splat_core.stored.checkpoints import all_checkpoints, step_of
 from splat_core.stored.run import read_options
 
 LOOPBACK = "127.0.0.1"

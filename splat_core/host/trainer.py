@@ -22,7 +22,6 @@ from nerfstudio.utils.decorators import check_main_thread
 from nerfstudio.utils.misc import step_check
 
 from splat_core.errors import UserError, exit_on_user_error
-from splat_core.host.checkpoints import all_checkpoints, checkpoint_path, read_checkpoint
 from splat_core.host.course import Job
 from splat_core.host.forecast import Forecast
 from splat_core.host.interrupts import Interrupts
@@ -31,6 +30,7 @@ from splat_core.host.pipeline import SplatPipeline
 from splat_core.host.saving import Saver
 from splat_core.host.stored_config import LOOPBACK, StoredTrainerConfig
 from splat_core.render import check_device
+from splat_core.stored.checkpoints import all_checkpoints, checkpoint_path, read_checkpoint
 from splat_core.stored.run import Run
 
 _TIMINGS = {writer.EventName[name].value for name in ("ITER_TRAIN_TIME", "TRAIN_RAYS_PER_SEC", "ETA")}

@@ -32,13 +32,6 @@ def load_lpips(device: torch.device) -> torch.nn.Module:
     return network.requires_grad_(False).eval().to(device, memory_format=torch.channels_last)
 
 
-def lpips_distance(
-    image: Float[Tensor, "*batch height width 3"], target: Float[Tensor, "*batch height width 3"]
-) -> Float[Tensor, ""]:
-    """The mean over the batch."""
-    return lpips_distances(*(x.reshape(-1, *x.shape[-3:]) for x in (image, target))).mean()
-
-
 def lpips_distances(
     images: Float[Tensor, "n height width 3"], targets: Float[Tensor, "#n height width 3"]
 ) -> Float[Tensor, " n"]:

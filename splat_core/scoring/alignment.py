@@ -11,9 +11,9 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
+from splat_core.drawing.shown import ShownScene
 from splat_core.images.resampling import resize
 from splat_core.photometric.metrics import Image
-from splat_core.scoring.shown import ShownScene
 from splat_core.view import View
 
 _COARSEST_SIDE = 48

@@ -9,12 +9,12 @@ from jaxtyping import Float
 from torch import Tensor
 
 from splat_core.capture.frame import Frame
+from splat_core.drawing.shown import ShownScene
 from splat_core.gaussians import Gaussians
 from splat_core.images.resampling import resize
 from splat_core.photometric.metrics import Image, psnr
 from splat_core.render import RenderOptions, render
 from splat_core.scoring.alignment import color_matched, raw_and_aligned
-from splat_core.scoring.shown import ShownScene
 from splat_core.view import View
 
 _PROBES, _DRAWN_SIDE, _COMPARED_SIDE = 4, 256, 32

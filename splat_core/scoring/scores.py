@@ -8,11 +8,11 @@ from jaxtyping import Bool
 from torch import Tensor
 
 from splat_core.capture.pixels import Pixels
+from splat_core.drawing.shown import ShownScene
 from splat_core.errors import UserError
 from splat_core.photometric.metrics import Image, psnr, ssim
 from splat_core.photometric.perceptual import MIN_SIDE, load_lpips, lpips_distances
 from splat_core.scoring.alignment import raw_and_aligned
-from splat_core.scoring.shown import ShownScene
 from splat_core.view import View
 
 ALIGNED = "aligned_"

@@ -16,8 +16,8 @@ from torch import Tensor
 from splat_core.errors import UserError
 from splat_core.files.json_files import read_json_object
 from splat_core.geometry.transform import Similarity, is_similarity
-from splat_core.host.checkpoints import all_checkpoints, read_checkpoint
-from splat_core.host.record import CaptureRecord
+from splat_core.stored.checkpoints import all_checkpoints, read_checkpoint
+from splat_core.stored.record import CaptureRecord
 
 CHECKPOINT_FOLDER = "nerfstudio_models"
 CLASS = "__class__"

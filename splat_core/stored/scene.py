@@ -13,16 +13,16 @@ from splat_core.capture.frame import Frame
 from splat_core.capture.lens import Lens, pinhole_zoom
 from splat_core.capture.viewpoints import Vector
 from splat_core.drawing.exposure import FreeExposure
+from splat_core.drawing.shown import ShownScene
 from splat_core.drawing.smoothing import PIXEL_FILTER, smoothed
 from splat_core.drawing.trained import as_trained
 from splat_core.errors import UserError
 from splat_core.gaussians import Gaussians
 from splat_core.geometry.transform import Similarity
-from splat_core.host.checkpoints import activated
 from splat_core.ply import read_ply_with_comments, whole
 from splat_core.render import RenderOptions
-from splat_core.scoring.shown import ShownScene
 from splat_core.spz.reading import read_spz
+from splat_core.stored.checkpoints import activated
 from splat_core.stored.header import axis_vector, stated_look, stated_photos, stated_up, stated_way_back
 from splat_core.stored.look import BACKGROUNDS, Look
 from splat_core.stored.opening import Opening

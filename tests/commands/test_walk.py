@@ -8,12 +8,12 @@ import pytest
 import torch
 from PIL import Image
 
+from splat_core.drawing.shown import ShownScene
 from splat_core.host.capture import default_parser, load_capture
 from splat_core.photometric.metrics import psnr
 from splat_core.ply import read_ply
 from splat_core.render import RenderOptions
 from splat_core.scoring.scores import score_view
-from splat_core.scoring.shown import ShownScene
 from tests.commands.shell import run, start, train_command
 from tests.splatsure_ns.upsamplers.stablesr.tiny_checkpoint import write_tiny_stablesr
 

@@ -7,7 +7,7 @@ import tyro
 import yaml
 
 from rosplat_ns.method import rosplat
-from splat_core.host.checkpoints import all_checkpoints
+from splat_core.stored.checkpoints import all_checkpoints
 
 FLAT = "--pipeline.model.backbone.name tests.rosplat_ns.wall:build"
 WALL = (

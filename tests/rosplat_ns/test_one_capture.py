@@ -16,10 +16,10 @@ from rosplat_ns.backbones.depthsplat.releases import file_name
 from rosplat_ns.backbones.sweep import load_sweep
 from rosplat_ns.training.loss import Target
 from splat_core.errors import UserError
-from splat_core.host.checkpoints import all_checkpoints
 from splat_core.photometric.metrics import psnr
 from splat_core.ply import read_ply
 from splat_core.render import render
+from splat_core.stored.checkpoints import all_checkpoints
 from tests.rosplat_ns.backbones.depthsplat.seeded import seeded_state
 from tests.rosplat_ns.runs import FLAT, configure, reopen, saved, train
 from tests.rosplat_ns.wall import Flat

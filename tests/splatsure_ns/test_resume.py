@@ -8,7 +8,7 @@ import pytest
 import torch
 import yaml
 
-from splat_core.host.checkpoints import all_checkpoints
+from splat_core.stored.checkpoints import all_checkpoints
 from tests.splatsure_ns.runs import configure, during_step, prepare, same_gaussians, train
 
 STEPS = 60

@@ -15,11 +15,11 @@ from PIL import Image
 
 from scripts.benchmarks.splatsure_quality.poor_input import FACTOR
 from scripts.benchmarks.splatsure_quality.trials import Result, Trial
+from splat_core.drawing.shown import Picture, ShownScene
 from splat_core.files.json_files import write_json
 from splat_core.images.files import write_png
 from splat_core.images.resampling import resize
 from splat_core.scoring.scores import ALIGNED, can_load_lpips, image_scores, score_view
-from splat_core.scoring.shown import Picture, ShownScene
 from splat_core.view import View
 from splatsure_ns.pipeline import SplatsurePipeline
 

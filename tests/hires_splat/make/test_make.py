@@ -11,8 +11,8 @@ from PIL import Image, ImageOps
 from hires_splat.make.options import MakeOptions
 from hires_splat.make.run import make
 from splat_core.errors import UserError
-from splat_core.host.checkpoints import all_checkpoints, read_checkpoint
 from splat_core.ply import read_ply
+from splat_core.stored.checkpoints import all_checkpoints, read_checkpoint
 from splat_core.stored.scene import open_scene
 from tests.commands.shell import start
 from tests.hires_splat.footage import COMPRESSED, contents, psnr, walk, write_clip

@@ -7,7 +7,7 @@ import torch
 
 from rosplat_ns.backbones.config import BackboneConfig
 from splat_core.errors import UserError
-from splat_core.host.checkpoints import checkpoint_path
+from splat_core.stored.checkpoints import checkpoint_path
 from tests.rosplat_ns.runs import FLAT, configure, saved, train
 
 RELEASE = "small-re10k-256x256-view2"

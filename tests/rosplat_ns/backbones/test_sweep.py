@@ -12,10 +12,10 @@ from rosplat_ns.inputs.images import pose_images
 from rosplat_ns.options import LossConfig
 from rosplat_ns.prediction import predict, predict_gaussians
 from rosplat_ns.training.loss import Target, rosplat_loss
+from scripts.pretraining.random_scenes import Chance, random_scene, random_views
 from splat_core.errors import UserError
 from splat_core.photometric.metrics import psnr
 from splat_core.render import render
-from splat_core.scenes.random_scenes import Chance, random_scene, random_views
 from splat_core.scenes.raycast import RayCaster
 from splat_core.scenes.scene import Scene, Shape, Solid, rotation_matrices
 from tests.rosplat_ns.scenes import moved, room, room_inputs, room_view, unproject, with_mask

@@ -4,12 +4,12 @@ import pytest
 import torch
 
 from splat_core.drawing.exposure import FreeExposure
+from splat_core.drawing.shown import ShownScene
 from splat_core.drawing.trained import TrainedScene, trained_range_of
 from splat_core.gaussians import Gaussians
 from splat_core.images.resampling import resize
 from splat_core.photometric.metrics import psnr
 from splat_core.render import RenderOptions
-from splat_core.scoring.shown import ShownScene
 from tests.splatsure_ns.scenes import facing
 
 

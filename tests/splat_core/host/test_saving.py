@@ -9,8 +9,8 @@ import pytest
 import torch
 import yaml
 
-from splat_core.host.checkpoints import all_checkpoints, step_of
 from splat_core.host.saving import Saver
+from splat_core.stored.checkpoints import all_checkpoints, step_of
 from tests.splatsure_ns.runs import configure, during_step, prepare, same_gaussians, train
 
 STEPS, OPTIONS = 8, {"model__lr_fraction": 1.0, "model__start": "points"}

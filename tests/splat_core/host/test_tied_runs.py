@@ -12,7 +12,7 @@ from nerfstudio.scripts.viewer import run_viewer
 from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image, ImageOps
 
-from splat_core.host.checkpoints import all_checkpoints
+from splat_core.stored.checkpoints import all_checkpoints
 from tests.rosplat_ns import runs as rosplat_runs
 from tests.splat_core.capture.editing import change_poses, edit, move, transforms
 from tests.splatsure_ns.runs import configure, prepare, train

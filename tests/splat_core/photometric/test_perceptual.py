@@ -5,7 +5,7 @@ import torchvision
 from safetensors.torch import save_file
 
 from splat_core.errors import UserError
-from splat_core.photometric.perceptual import load_lpips, lpips_distance
+from splat_core.photometric.perceptual import load_lpips, lpips_distances
 from splat_core.scoring.scores import image_scores
 
 
@@ -22,8 +22,8 @@ def test_the_downloaded_weights_land_in_the_right_layers(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: tmp_path / "vgg")
     image = torch.rand(1, 3, 32, 32)
     torch.testing.assert_close(load_lpips(image.device).net(image).relu5_3, features[:30](image))
-    a, b = torch.rand(2, 32, 32, 3)
-    assert lpips_distance(a, a) == 0 < lpips_distance(a, b)
+    a, b = torch.rand(2, 1, 32, 32, 3)
+    assert lpips_distances(a, a) == 0 < lpips_distances(a, b)
 
 
 def test_a_failed_download_names_the_way_out(monkeypatch):
@@ -42,5 +42,5 @@ def test_images_that_share_a_target_score_as_they_do_alone(monkeypatch, width):
     truth = torch.rand(32, width, 3)
     images = {"": torch.rand_like(truth), "aligned_": 0.9 * truth}
     scores = image_scores(images, truth, None, with_lpips=True)
-    alone = [lpips_distance(image, truth).item() for image in images.values()]
+    alone = [lpips_distances(image[None], truth[None]).item() for image in images.values()]
     assert [scores["lpips"], scores["aligned_lpips"]] == pytest.approx(alone, rel=1e-3) and alone[0] > 2 * alone[1]

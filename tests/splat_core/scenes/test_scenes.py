@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
+from scripts.pretraining.random_scenes import Chance, develop, random_scene, random_views
 from splat_core.errors import UserError
-from splat_core.scenes.random_scenes import Chance, develop, random_scene, random_views
 from splat_core.scenes.raycast import RayCaster
 from splat_core.scenes.sample import write_sample_capture
 from splat_core.scenes.scene import Scene, Shape, Solid, look_at

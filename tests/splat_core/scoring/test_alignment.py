@@ -5,13 +5,13 @@ import torch
 from torchvision.transforms.functional import gaussian_blur
 
 from splat_core.capture.pixels import Pixels
+from splat_core.drawing.shown import ShownScene
 from splat_core.gaussians import Gaussians
 from splat_core.geometry.transform import transform_gaussians
 from splat_core.images.resampling import to_bytes
 from splat_core.render import RenderOptions
 from splat_core.scoring import alignment
 from splat_core.scoring.scores import score_view
-from splat_core.scoring.shown import ShownScene
 from tests.splat_core.render.dense import some_view
 
 VIEW = some_view(160, 120)
