@@ -8,6 +8,7 @@ from typing import Any
 
 import tyro
 
+from hires_splat.doctor.options import DoctorOptions
 from hires_splat.export.options import ExportOptions
 from hires_splat.make.options import MakeOptions
 from hires_splat.prepare.options import PrepareOptions
@@ -19,6 +20,7 @@ _SUBCOMMANDS: dict[str, Any] = {
     "prepare": PrepareOptions,
     "export": ExportOptions,
     "score": ScoreOptions,
+    "doctor": DoctorOptions,
 }
 """The work of each is the function of its name in its folder's run.py."""
 

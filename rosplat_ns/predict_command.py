@@ -17,6 +17,7 @@ from rosplat_ns.prediction import predict
 from splat_core.cache import BudgetCache
 from splat_core.capture.digests import photo_digests
 from splat_core.capture.image_files import ExifRule
+from splat_core.device.choice import announced_device
 from splat_core.errors import UserError, exit_on_user_error, with_short_option_names, writing
 from splat_core.files.outputs import Outputs
 from splat_core.geometry.transform import transform_gaussians
@@ -53,9 +54,9 @@ class Predict:
     def run(self) -> None:
         self.inputs.check()
         self.normalization.check()
-        if self.device == "cuda" and not torch.cuda.is_available():
-            raise UserError("--device is cuda, but PyTorch finds no CUDA device. Use --device cpu.")
-        device = "cuda" if self.device != "cpu" and torch.cuda.is_available() else "cpu"
+        device = announced_device("cpu" if self.device == "cpu" else "cuda")
+        if self.device == "cuda" and device.type != "cuda":
+            raise UserError("--device is cuda, but PyTorch finds no CUDA device that it can use. Use --device cpu.")
         # The units stay, since backbone.scene-scale counts in them.
         parser = replace(default_parser(self.capture), eval_mode="fraction", train_split_fraction=1.0)
         capture = load_capture(replace(parser, orientation_method="none", auto_scale_poses=False), exif=self.exif)

@@ -26,11 +26,14 @@ class BudgetCache:
     """Keeps what comes first and reloads the rest: training visits every photo equally, so eviction gains nothing."""
 
     def __init__(self, budget_bytes: int) -> None:
-        self.free_bytes = budget_bytes
+        self.budget_bytes = self.free_bytes = budget_bytes
         self._items: dict[Hashable, Any] = {}
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._items
+
+    def __getitem__(self, key: Hashable) -> Any:
+        return self._items[key]
 
     def get(self, key: Hashable, load: Callable[[], Item]) -> Item:
         if key in self._items:
@@ -41,6 +44,10 @@ class BudgetCache:
                 self.free_bytes -= item.nbytes
                 self._items[key] = item
         return item
+
+    def forget(self, key: Hashable) -> None:
+        if key in self._items:
+            self.free_bytes += self._items.pop(key).nbytes
 
 
 class Prefetcher(Generic[Loaded]):

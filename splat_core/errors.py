@@ -58,3 +58,7 @@ def require_options(prefix: str, rules: Iterable[tuple[str, bool, str]]) -> None
     for option, holds, expected in rules:
         if not holds:
             raise UserError(f"{prefix}.{option} must be {expected}.")
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -27,13 +27,24 @@ class SplatsureDataManager(SplatDataManager):
         capture = load_capture(parser, limit, config.exif, self.test_split, record, keep_pixels=True)
         side, scale, notes = max(max(frame.size) for frame in capture.train), config.scale, capture.notes
         fitting = max(config.fitting_scale(side), record.scale if record else 1)
-        if getattr(parser, "downscale_factor", None) is None and fitting < scale:
+        if self.chooses_scale and fitting < scale:
             scale = fitting
             notes += (
                 f"The scale is {scale}, not {config.scale}, so that the photos keep their pixels within "
                 f"--pipeline.datamanager.max-target-side {limit}. Raise that for a larger scene.",
             )
         return replace(capture, record=replace(capture.record, scale=scale), notes=notes)
+
+    @property
+    def chooses_scale(self) -> bool:
+        """With a --downscale-factor, the scale is the user's."""
+        return getattr(self.config.dataparser, "downscale_factor", None) is None
+
+    def lower_scale(self, scale: int) -> None:
+        self.config.scale = scale
+        self.capture = replace(self.capture, record=replace(self.capture.record, scale=scale))
+        self.make_datasets()
+        self.train_dataset.image_scale = 1  # As the pipeline has it, for the viewer's thumbnails.
 
     @property
     def photo_sizes(self) -> list[Size]:

@@ -91,8 +91,9 @@ def test_a_recording_that_cuda_breaks_off_leaves_a_run_that_goes_on(tiny_capture
 def test_only_gsplat_waits_for_the_gpu_in_a_splatsure_step(tiny_capture, tmp_path, monkeypatch, step):
     if fault := gsplat_fault(monkeypatch):
         pytest.skip(fault)
-    trainer = splatsure_runs.prepare(splatsure_on("cuda", tiny_capture, tmp_path, 200))
+    trainer = splatsure_runs.prepare(splatsure_on("cuda", tiny_capture, tmp_path, 200, model__lr_fraction=0.5))
     trainer.train()
+    assert trainer.pipeline.course.stages.at(step).high_resolution == (step == 160)
     trainer.pipeline.course.supervision = trainer.pipeline.course.supervision if step >= 100 else None
     waits = waits_in(trainer, step)
     assert waits, "gsplat reads the number of tile overlaps back"

@@ -31,7 +31,7 @@ LAYERS = [
     ["splat_core.stored"],
     ["splat_core.scenes", "splat_core.scoring"],
     ["splat_core.drawing"],
-    ["splat_core.capture"],
+    ["splat_core.capture", "splat_core.device"],
     [f"splat_core.{name}" for name in ("render", "photometric", "geometry", "ply", "spz")],
     [f"splat_core.{name}" for name in ("kernels", "images", "cache", "gaussians", "view")],
     ["splat_core.files", "splat_core.errors"],
@@ -44,7 +44,7 @@ KNOW_THE_HOST = (
     "splat_core.host",
     "splat_core.stored.scene",
     "splat_core.capture.colmap",
-    *(f"splatsure_ns.training.{name}" for name in ("course", "migration", "start", "supervision")),
+    *(f"splatsure_ns.training.{name}" for name in ("course", "migration", "room", "start", "supervision")),
     "rosplat_ns.training.evaluation",
     *(f"rosplat_ns.data.{name}" for name in ("captures", "chunks", "collection")),
 )

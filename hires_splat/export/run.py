@@ -14,6 +14,8 @@ from hires_splat.export.options import Axis, ExportOptions
 from hires_splat.export.page import encode_page
 from hires_splat.export.pruning import pruned
 from splat_core.capture.viewpoints import up_of
+from splat_core.device.choice import announced_device
+from splat_core.device.memory import on_cpu_if_need_be
 from splat_core.errors import UserError, writing
 from splat_core.files.atomic import atomic_write
 from splat_core.files.outputs import Outputs, head_of
@@ -51,13 +53,15 @@ def export(options: ExportOptions) -> None:
     print(f"Wrote {options.output} ({options.output.stat().st_size / 1e6:.2f} MB).")
 
 
-def export_scene(scene: Path, outputs: Sequence[Path], title: str | None = None) -> None:
+def export_scene(
+    scene: Path, outputs: Sequence[Path], title: str | None = None, device: torch.device | None = None
+) -> None:
     """With the default options. The scene is opened and pruned once."""
     if outputs:
-        _export(ExportOptions(scene, outputs[0], title), outputs)
+        _export(ExportOptions(scene, outputs[0], title), outputs, device)
 
 
-def _export(options: ExportOptions, outputs: Sequence[Path]) -> None:
+def _export(options: ExportOptions, outputs: Sequence[Path], device: torch.device | None = None) -> None:
     for path in filter(None, (options.scene, options.capture)):
         if not path.exists():
             raise UserError(f"{path} does not exist.")
@@ -72,7 +76,9 @@ def _export(options: ExportOptions, outputs: Sequence[Path]) -> None:
     if not (has_rotation := gaussians.quats.norm(dim=1) > 0).all():
         gaussians = gaussians[has_rotation]
     if options.prune:
-        gaussians = pruned(gaussians, list(source.cameras.values()), source.look.antialiased)
+        prune = functools.partial(pruned, gaussians, list(source.cameras.values()), source.look.antialiased)
+        device = device or (announced_device() if source.cameras else torch.device("cpu"))
+        gaussians = on_cpu_if_need_be(prune, device, "the pruning")
     if not len(gaussians):
         raise UserError(f"{options.scene} has no Gaussian that shows.")
     print(f"Keeping {len(gaussians):,} of {len(source.gaussians):,} Gaussians.")

@@ -23,8 +23,8 @@ class MakeOptions(FootageOptions):
     steps: int | None = None
     """Training steps. Unset, what suits the frames and the device, and none with --fast."""
     upsampler: str = "auto"
-    """As ns-train's --pipeline.upsampler.name. On CUDA, auto is StableSR Turbo (a 7.4 GB download, non-commercial);
-    builtin needs no download."""
+    """As ns-train's --pipeline.upsampler.name, but auto is builtin on every device. stablesr-turbo is a 7.4 GB
+    download, for non-commercial use only."""
     exif: Literal["auto", "stored", "upright"] = "auto"
     """For a capture with poses: whether they describe a photo's stored pixels, or the photo after its EXIF turn."""
 

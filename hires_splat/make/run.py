@@ -1,6 +1,7 @@
 """The stages of `make`. Each finds out for itself what is left to do."""
 
 import shlex
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -14,14 +15,15 @@ from hires_splat.make.training import has_begun_training, newest_checkpoint, run
 from hires_splat.prepare.run import Footage, prepare_capture
 from hires_splat.workspace import Workspace, claimed
 from splat_core.capture.colmap import largest_model
+from splat_core.device.choice import announced_device
+from splat_core.device.memory import on_cpu_if_need_be
 from splat_core.errors import UserError
-from splat_core.host.capture import default_parser
+from splat_core.host.capture import Capture, default_parser
 from splat_core.host.forecast import in_words
 from splat_core.host.parsers import read_listing
 from splat_core.host.run_capture import capture_of
-from splat_core.render import check_device
 from splat_core.stored.run import Run
-from splat_core.stored.scene import open_scene
+from splat_core.stored.scene import StoredScene, open_scene
 
 _EXPORTS = ("scene.html", "scene.spz", "scene.ply")
 _PICTURES = {"before-after.jpg": Showing.write_before_and_after, "fly-through.mp4": Showing.write_fly_through}
@@ -33,39 +35,42 @@ def make(options: MakeOptions) -> None:
     options.check()
     output, root = options.output, options.source.parent if options.names_transforms else options.source
     footage = None if options.names_transforms or _holds_poses(root) else Footage(root, options)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     capture, run = output / "capture" if footage else options.source, run_folder(options)
 
     with claimed(output, "make", root) as workspace:
         if options.fast:
             _keep_a_trained_scene(options, workspace)
-        options = with_upsampler_settled(options, workspace, device)
+        options = with_upsampler_settled(options, workspace)
+        device = announced_device()
         headings = _announce_stages(options, footage, device)
-        check_device(device)
         if footage:
             print(headings[_POSING], flush=True)
             prepare_capture(footage, capture)
 
         print(headings[_TRAINING[options.method]], flush=True)
-        train(options, capture)
+        on_cpu_if_need_be(partial(train, options, capture), device, "the scene")
         scene, stored = open_scene(run), Run.at(run)
         photos = capture_of(stored, capture)  # A finished run has not looked at them.
         results = Results(output, workspace, stored.checkpoint)
 
         print(headings[_EXPORTING], flush=True)
         with results.making(results.due(_EXPORTS)) as drafts:
-            export_scene(run, drafts, title=root.resolve().name if root.is_dir() else root.stem)
+            export_scene(run, drafts, root.resolve().name if root.is_dir() else root.stem, device)
 
         print(headings[_FILMING], flush=True)
-        showing = Showing(scene, photos, device)
-        for name in results.due(list(_PICTURES)):
-            with results.making([name]) as (draft,):
-                _PICTURES[name](showing, draft)
+        on_cpu_if_need_be(partial(_film, scene, photos, results), device, "the filming")
 
     print(f"\nDone. Open {output / _EXPORTS[0]} in a browser.")
     for name in (*_EXPORTS, *_PICTURES):
         print(f"  {name} ({(output / name).stat().st_size / 1e6:.1f} MB)")
     print(f"The run opens with: ns-viewer --load-config {shlex.quote(str(run / 'config.yml'))}")
+
+
+def _film(scene: StoredScene, photos: Capture, results: Results, device: torch.device) -> None:
+    showing = Showing(scene, photos, device)
+    for name in results.due(list(_PICTURES)):
+        with results.making([name]) as (draft,):
+            _PICTURES[name](showing, draft)
 
 
 def _keep_a_trained_scene(options: MakeOptions, workspace: Workspace) -> None:

@@ -35,11 +35,11 @@ def has_begun_training(workspace: Workspace) -> bool:
     return "upsampler" in workspace.notes
 
 
-def with_upsampler_settled(options: MakeOptions, workspace: Workspace, device: torch.device) -> MakeOptions:
+def with_upsampler_settled(options: MakeOptions, workspace: Workspace) -> MakeOptions:
     """Before the poses are found, so that a slip costs no time. A run keeps the upsampler that it has trained with."""
     if options.fast:
         return options
-    name = UpsamplerConfig(options.upsampler).resolved(device).name
+    name = UpsamplerConfig(options.upsampler).resolved("cpu").name  # StableSR's terms do not suit a page to share.
     UpsamplerConfig(name).kind()  # It refuses an unknown one.
     if (used := workspace.notes.get("upsampler", name)) != name and _has_upsampled(options):
         if options.upsampler != "auto":
@@ -59,10 +59,11 @@ def _has_upsampled(options: MakeOptions) -> bool:
     return run.state["steps_done"] > int(run.tensors()["stage_boundary"])
 
 
-def train(options: MakeOptions, capture: Path) -> None:
+def train(options: MakeOptions, capture: Path, device: torch.device) -> None:
     """Goes on from the run's checkpoint if it has one."""
     config: Any = copy.deepcopy((rosplat if options.fast else splatsure).config)
     config.output_dir, config.experiment_name, config.timestamp = options.output, _RUNS, ""
+    config.machine.device_type = device.type
     config.data = config.pipeline.datamanager.data = capture
     config.pipeline.datamanager.dataparser = replace(default_parser(capture), eval_mode="all")
     config.pipeline.datamanager.exif = options.exif
@@ -70,10 +71,13 @@ def train(options: MakeOptions, capture: Path) -> None:
     config.max_num_iterations = (options.steps or 0) if options.fast else options.steps
     if not options.fast:
         config.pipeline.upsampler.name = options.upsampler
+        if (checkpoint := newest_checkpoint(options)) and (record := Run(checkpoint).record):
+            config.pipeline.datamanager.scale = record.scale  # The GPU's memory may have lowered it.
     try:
         config.save_config()
         train_loop(local_rank=0, world_size=1, config=config)
     except SystemExit as stop:  # The trainer speaks as ns-train.
         raise stop.__cause__ if isinstance(stop.__cause__, UserError) else KeyboardInterrupt from None
+    config.machine.device_type = "cuda"  # As ns-train stores it, so that the run goes back to a GPU.
     config.write()  # The trainer leaves that of a finished run alone, though the folder may have moved.
     gc.collect()  # Or the trainer's memory and spilled files would stay to the end.

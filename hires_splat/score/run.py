@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -11,11 +12,12 @@ from tqdm import tqdm
 from hires_splat.progress import printable
 from hires_splat.score.options import ScoreOptions
 from hires_splat.score.subject import Subject, open_subject
+from splat_core.device.choice import announced_device
+from splat_core.device.memory import on_cpu_if_need_be
 from splat_core.errors import writing
 from splat_core.files.json_files import write_json
 from splat_core.images.files import write_png
 from splat_core.images.resampling import to_bytes
-from splat_core.render import check_device
 from splat_core.scoring.scores import ALIGNED, can_load_lpips, score_view
 
 _STYLES = {"psnr": ".2f", "ssim": ".4f", "lpips": ".4f"}
@@ -25,13 +27,8 @@ _COLUMNS = {prefix + name: style for prefix in (ALIGNED, "") for name, style in 
 def score(options: ScoreOptions) -> None:
     """Only the table goes to the standard output."""
     options.check()
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    check_device(device)
     with contextlib.redirect_stdout(sys.stderr):
-        subject = open_subject(options, device)
-        count, background = len(subject.scene.gaussians), to_bytes(subject.scene.background).tolist()
-        print(f"Scoring {count:,} Gaussians over the colour {background}.", *subject.notes, sep="\n")
-        views = _score_views(subject, options, device)
+        count, background, views = on_cpu_if_need_be(partial(_scored, options), announced_device(), "the scoring")
     names = [name for name in _COLUMNS if all(name in view for view in views)]
     means = {name: fmean(view[name] for view in views) for name in names}
     print(table(views, means))
@@ -40,6 +37,14 @@ def score(options: ScoreOptions) -> None:
         report = paths | {"gaussians": count, "background": background, "results": means, "views": views}
         with writing(options.json):
             write_json(options.json, report)
+
+
+def _scored(options: ScoreOptions, device: torch.device) -> tuple[int, list[int], list[dict[str, Any]]]:
+    """The number of Gaussians, the background, and each view's scores."""
+    subject = open_subject(options, device)
+    count, background = len(subject.scene.gaussians), to_bytes(subject.scene.background).tolist()
+    print(f"Scoring {count:,} Gaussians over the colour {background}.", *subject.notes, sep="\n")
+    return count, background, _score_views(subject, options, device)
 
 
 def _score_views(subject: Subject, options: ScoreOptions, device: torch.device) -> list[dict[str, Any]]:

@@ -20,7 +20,7 @@ from scripts.benchmarks.commands import flags, run
 from scripts.benchmarks.train_step import generated_capture, nerfstudio_step
 from splat_core.kernels.backends import VARIABLE
 
-_CHECK = "import torch; from splat_core.render import check_device; check_device(torch.device('cuda'))"
+_CHECK = "from splat_core.device.choice import usable_device; usable_device()"
 _MOST_TEST_PROCESSES = 6
 _SMALL_GOAL, _LARGE_GOAL = 10, 5  # Times splatfacto's speed.
 

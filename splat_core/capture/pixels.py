@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -19,13 +20,19 @@ class Pixels:
 
     @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for part in (self.rgb, self.alpha, self.mask) if part is not None)
+        return sum(part.nbytes for part in self.parts())
+
+    def parts(self) -> list[Tensor]:
+        return [part for part in (self.rgb, self.alpha, self.mask) if part is not None]
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> Pixels:
+        alpha, mask = (None if part is None else function(part) for part in (self.alpha, self.mask))
+        return Pixels(function(self.rgb), alpha, mask)
 
     def to(self, device: torch.device | str) -> Pixels:
         """Also lays the colours out in planes, as the loss reads them."""
         rgb = self.rgb.permute(2, 0, 1).contiguous().permute(1, 2, 0)
-        alpha, mask = (None if part is None else part.to(device) for part in (self.alpha, self.mask))
-        return Pixels(rgb.to(device), alpha, mask)
+        return Pixels(rgb, self.alpha, self.mask).map(lambda part: part.to(device))
 
     def solid(self) -> Bool[Tensor, "height width"]:
         """Where it is opaque and not masked."""

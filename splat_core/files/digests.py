@@ -1,5 +1,6 @@
 """Names for content, which stay the same when a file is moved or downloaded again."""
 
+import functools
 import hashlib
 import zipfile
 from pathlib import Path
@@ -33,3 +34,9 @@ def file_sha256(path: Path) -> str:
         while block := file.read(1 << 20):
             hasher.update(block)
     return hasher.hexdigest()
+
+
+@functools.cache
+def source_digest() -> str:
+    """Of this package, for what is compiled from it or proved of it."""
+    return digest(*(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))[:12]

@@ -1,13 +1,16 @@
 """What the trainer asks of a method while it trains."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from splat_core.host.forecast import in_words
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,8 @@ class Job:
     optimizers: dict[str, torch.optim.Optimizer]
     reads_gradients: bool
     """Whether the host logs, accumulates or clips them."""
+    store_options: Callable[[], None]
+    """Writes config.yml again, for a course that has changed one."""
 
 
 @dataclass
@@ -38,6 +43,13 @@ class Course:
     def time_left(self, steps_done: int, step_seconds: float) -> str:
         """In words, given how long the latest steps took. It must not change the run."""
         return in_words((self.job.total_steps - steps_done) * step_seconds)
+
+    def attempt(self, step: int, iteration: Callable[[], Result]) -> Result:
+        """Around each step, whoever takes it."""
+        return iteration()
+
+    def free_working_memory(self) -> None:
+        """Before work that needs as much as a step does."""
 
     def whole_step(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, Any]] | None:
         """The loss, its parts and the metrics, if it takes the step itself. None leaves that to the host."""

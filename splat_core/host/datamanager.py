@@ -21,6 +21,7 @@ from splat_core.cache import BudgetCache, Prefetcher, preload
 from splat_core.capture.digests import photo_digests
 from splat_core.capture.image_files import ExifRule
 from splat_core.capture.pixels import Pixels
+from splat_core.device.image_cache import ImageCache
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.host.capture import MAX_SIDE, Capture, default_parser, load_capture
 from splat_core.host.dataset import FrameDataset, cameras_of, read_best
@@ -41,7 +42,8 @@ class SplatDataManagerConfig(FullImageDatamanagerConfig):
     """Whether the poses describe a photo's stored pixels, or the photo after its EXIF turn. 'auto' tells from the
     camera's size, and stops where that cannot decide."""
     cache_gigabytes: float = 4.0
-    """Memory, on the training device, for decoded images. What does not fit is read from disk a few steps ahead."""
+    """The host's memory for decoded images. What does not fit is read from disk a few steps ahead. A GPU holds some
+    photos besides, in a small share of its free memory."""
     max_views: int = 20_000
     """Refuse a capture with more photos."""
     max_megapixels: float = 40.0
@@ -81,15 +83,20 @@ class SplatDataManager(FullImageDatamanager):
         train, held_out, parsed = self.capture.train, self.capture.held_out, self.capture.parsed
         self._check_limits()
         self.train_dataparser_outputs = parsed
-        self.train_dataset = FrameDataset(train, [], parsed, self.output_scale)
-        self.eval_dataset = FrameDataset(held_out, train, parsed, self.output_scale)
+        self.make_datasets()
         self.cache = BudgetCache(int(config.cache_gigabytes * 1e9))
+        self.images = ImageCache(torch.device(device), self.cache)
         self._photo_reads = Prefetcher(lambda index: train[index].read)
         self._order: Iterator[int] | None = None
         self.upcoming: deque[int] = deque(maxlen=1 + _STEPS_AHEAD)
         """The photos of this step and the next few."""
         self._eval_order = itertools.cycle(range(len(held_out)))
         DataManager.__init__(self)
+
+    def make_datasets(self) -> None:
+        capture = self.capture
+        self.train_dataset = FrameDataset(capture.train, [], capture.parsed, self.output_scale)
+        self.eval_dataset = FrameDataset(capture.held_out, capture.train, capture.parsed, self.output_scale)
 
     @property
     def output_scale(self) -> int:
@@ -167,7 +174,7 @@ class SplatDataManager(FullImageDatamanager):
 
     def train_pixels(self, index: int) -> Pixels:
         """At input size, on the device."""
-        return self.cache.get(("photo", index), lambda: self._photo_reads.get(index).to(self.device))
+        return self.images.get(("photo", index), lambda: self._photo_reads.get(index).to(self.device))
 
     def read_every_photo(self) -> None:
         """Fills the cache, and finds a damaged file now and not halfway through training."""
@@ -181,7 +188,7 @@ class SplatDataManager(FullImageDatamanager):
             self._order = itertools.islice(epochs, step, None)
             self.upcoming.extend(itertools.islice(self._order, _STEPS_AHEAD))
         self.upcoming.append(next(self._order))
-        self._photo_reads.expect(index for index in self.upcoming if ("photo", index) not in self.cache)
+        self._photo_reads.expect(index for index in self.upcoming if ("photo", index) not in self.images)
         return self.upcoming[0]
 
     def next_train(self, step: int) -> tuple[View, dict[str, Any]]:  # type: ignore[override]

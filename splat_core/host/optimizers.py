@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from nerfstudio.configs.base_config import PrintableConfig
-from nerfstudio.engine.optimizers import AdamOptimizerConfig
+from nerfstudio.engine.optimizers import AdamOptimizerConfig, Optimizers
 
 
 @dataclass
@@ -27,6 +27,18 @@ class DecayConfig(PrintableConfig):
             return 0.0
         warmth = min(1.0, progress / self.warmup_fraction) if self.warmup_fraction else 1.0
         return warmth * initial * (self.lr_final / initial) ** progress
+
+
+class LiveOptimizers(Optimizers):
+    """The host's own keeps the first parameters for good, though densification replaces them."""
+
+    @property
+    def parameters(self) -> dict[str, list[torch.nn.Parameter]]:
+        return {name: optimizer.param_groups[0]["params"] for name, optimizer in self.optimizers.items()}
+
+    @parameters.setter
+    def parameters(self, _: object) -> None:
+        pass
 
 
 def zero_non_finite_gradients(optimizer: torch.optim.Optimizer, *_: object) -> None:

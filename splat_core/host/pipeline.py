@@ -10,12 +10,12 @@ import torch
 from nerfstudio.pipelines.base_pipeline import Pipeline, VanillaPipeline, VanillaPipelineConfig
 from torchvision.utils import save_image
 
+from splat_core.device.choice import announced_device
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.host.course import Course, Job
 from splat_core.host.datamanager import SplatDataManager, SplatDataManagerConfig
 from splat_core.host.model import SplatModel, SplatModelConfig
 from splat_core.host.viewer import OpenAtFirstPhoto
-from splat_core.render import check_device
 from splat_core.scoring.alignment import raw_and_aligned
 
 
@@ -58,8 +58,8 @@ class SplatPipeline(VanillaPipeline):
     ) -> None:
         # The parent's constructor would wrap the whole model in DDP, which Gaussians that change in number break.
         Pipeline.__init__(self)
-        if test_mode != "inference":  # Exporting needs no kernels.
-            check_device(torch.device(device))
+        if test_mode != "val":  # The trainer has chosen already.
+            device = str(announced_device(device))
         self.config, self.test_mode, self.world_size = config, test_mode, world_size
         self.datamanager = config.datamanager.setup(
             device=device, test_mode=test_mode, world_size=world_size, local_rank=local_rank

@@ -21,15 +21,16 @@ from nerfstudio.utils import comms, writer
 from nerfstudio.utils.decorators import check_main_thread
 from nerfstudio.utils.misc import step_check
 
+from splat_core.device.choice import announced_device, usable_device
+from splat_core.device.memory import is_out_of_memory
 from splat_core.errors import UserError, exit_on_user_error
 from splat_core.host.course import Job
-from splat_core.host.forecast import Forecast
+from splat_core.host.forecast import Forecast, announce
 from splat_core.host.interrupts import Interrupts
-from splat_core.host.optimizers import zero_non_finite_gradients
+from splat_core.host.optimizers import LiveOptimizers, zero_non_finite_gradients
 from splat_core.host.pipeline import SplatPipeline
 from splat_core.host.saving import Saver
 from splat_core.host.stored_config import LOOPBACK, StoredTrainerConfig
-from splat_core.render import check_device
 from splat_core.stored.checkpoints import all_checkpoints, checkpoint_path, read_checkpoint
 from splat_core.stored.run import Run
 
@@ -59,12 +60,11 @@ class SplatTrainerConfig(StoredTrainerConfig):
 
     def training_device(self) -> torch.device:
         """Not stored, so that a run goes back to the GPU when there is one again."""
-        return torch.device("cuda" if self.machine.device_type == "cuda" and torch.cuda.is_available() else "cpu")
+        return usable_device(self.machine.device_type)
 
     def resolve(self) -> None:
         """Settles what was left open, so that config.yml says what ran and works from any directory."""
         device = self.training_device()
-        check_device(device)
         if self.max_num_iterations is None and not self.pipeline.length_follows_capture():
             self.max_num_iterations = self.default_steps[device.type] * self.pipeline.scenes_trained()
         if (self.max_num_iterations or 0) < 0:
@@ -99,7 +99,8 @@ class SplatTrainer(Trainer):
 
     def __init__(self, config: SplatTrainerConfig, local_rank: int = 0, world_size: int = 1) -> None:
         config.resolve()
-        machine = replace(config.machine, device_type="cuda" if config.training_device().type == "cuda" else "cpu")
+        device = (usable_device if local_rank else announced_device)(config.machine.device_type)
+        machine = replace(config.machine, device_type="cuda" if device.type == "cuda" else "cpu")
         self._as_asked = config
         config = replace(config, machine=machine, steps_per_save=config.steps_per_save or 0)
         if not config.pipeline.has_network and (config.mixed_precision or config.use_grad_scaler):
@@ -126,7 +127,7 @@ class SplatTrainer(Trainer):
             self.total_steps = self.pipeline.suited_steps()
             self.config.max_num_iterations = self._as_asked.max_num_iterations = self.total_steps
         unscheduled = {name: {**entry, "scheduler": None} for name, entry in self.config.optimizers.items()}
-        optimizers = Optimizers(unscheduled, self.pipeline.get_param_groups())
+        optimizers = LiveOptimizers(unscheduled, self.pipeline.get_param_groups())
         for optimizer in optimizers.optimizers.values():
             optimizer.register_step_pre_hook(zero_non_finite_gradients)
         return optimizers
@@ -212,9 +213,8 @@ class SplatTrainer(Trainer):
         config, optimizers = self.config, self.optimizers.optimizers
         accumulates = any(steps != 1 for steps in config.gradient_accumulation_steps.values())
         clips = any(config.optimizers[name]["optimizer"].max_norm is not None for name in optimizers)
-        return Job(
-            self.steps_done, self.total_steps, self.base_dir, optimizers, config.log_gradients or accumulates or clips
-        )
+        reads_gradients = config.log_gradients or accumulates or clips
+        return Job(self.steps_done, self.total_steps, self.base_dir, optimizers, reads_gradients, self._as_asked.write)
 
     def _run(self, steps: int) -> None:
         if steps:
@@ -238,7 +238,22 @@ class SplatTrainer(Trainer):
             initial, decay = self.config.optimizers[name]["optimizer"].lr, self.config.optimizers[name]["scheduler"]
             rate = decay.rate(initial, progress) if decay else initial
             optimizer.param_groups[0]["lr"] = rate * self._course.rate_factor(name, step)
-        return self._course.whole_step(step) or super().train_iteration(step)
+        by_the_host = super().train_iteration
+        return self._course.attempt(step, lambda: self._course.whole_step(step) or by_the_host(step))
+
+    def eval_iteration(self, step: int) -> None:
+        """Its scores are only logged, so they give way when memory is short."""
+        config = self.config
+        if not (step_check(step, config.steps_per_eval_image) or step_check(step, config.steps_per_eval_all_images)):
+            return
+        self._course.free_working_memory()
+        try:
+            super().eval_iteration(step)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            config.steps_per_eval_image = config.steps_per_eval_all_images = 0
+            announce("The GPU ran out of memory for held-out views, so scoring them is left to ns-eval.")
 
     def _finish_step(self, step: int) -> None:
         self.steps_done, self._interrupts.mid_step = step + 1, False

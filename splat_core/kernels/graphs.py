@@ -8,11 +8,7 @@ from typing import Any, TypeVar
 import torch
 
 Result = TypeVar("Result")
-_MOST_IDLE_BYTES = 2**30
-
-
-def can_record(device: torch.device) -> bool:
-    return device.type == "cuda"
+_MOST_IDLE_BYTES = 2**28
 
 
 class Recorder:

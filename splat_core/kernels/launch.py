@@ -3,14 +3,13 @@
 import functools
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
 import torch
 from numba.core import event
 
-from splat_core.files.digests import digest
+from splat_core.files.digests import source_digest
 from splat_core.kernels import lanes, portable
 from splat_core.kernels.exclusive import exclusively
 from splat_core.kernels.portable import Dialect
@@ -40,11 +39,6 @@ class _CompileNotice(event.Listener):
         pass
 
 
-@functools.cache
-def _source_digest() -> str:
-    return digest(*(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))[:12]
-
-
 def workers() -> int:
     """Kernels use as many threads as torch does."""
     return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
@@ -61,7 +55,7 @@ def kernel(parallel: bool) -> Callable[[Callable[..., Any]], Callable[..., Any]]
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         # Numba watches only a kernel's own file, but compiles in helpers and constants from others.
-        function.__qualname__ += f"_{_source_digest()}"
+        function.__qualname__ += f"_{source_digest()}"
         compiled = numba.njit(function, parallel=parallel, **_OPTIONS)
         try:
             compiled.enable_caching()

@@ -12,12 +12,7 @@ from splat_core.render.records import MAX_SH_DEGREE, Rendering, RenderOptions
 from splat_core.render.surfels import project_surfels
 from splat_core.view import View
 
-__all__ = ["RenderOptions", "Rendering", "check_device", "render", "render_surfels"]
-
-
-def check_device(device: torch.device) -> None:
-    """Call it early: it refuses a GPU that no backend can use, and compiles gsplat if that is the one."""
-    backend_of(device)
+__all__ = ["RenderOptions", "Rendering", "render", "render_surfels"]
 
 
 def _backend(device: torch.device) -> ModuleType:

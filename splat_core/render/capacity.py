@@ -25,7 +25,8 @@ class _Room:
 class Capacity:
     """How many entries to list in a render of each size, learned from earlier ones.
 
-    Too few cost time and never an entry: every tile then goes through the splats that were left off the lists.
+    With too few, every tile goes through the splats that were left off the lists. If those are too many for that, the
+    picture lacks the farthest, and gives no gradient.
     """
 
     def __init__(self, patience: int) -> None:

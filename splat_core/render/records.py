@@ -28,7 +28,7 @@ class RenderOptions:
     absgrad: bool = False
     """Make `centre_gradients` sum each pixel's absolute gradient, so that opposite pulls do not cancel."""
     capacity: Capacity | None = None
-    """Spares the Triton backend its one wait for the GPU. The picture is the same with or without."""
+    """Spares the Triton backend its one wait for the GPU. For training, which can spare a step."""
 
 
 @dataclass(frozen=True)

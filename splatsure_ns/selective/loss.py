@@ -1,5 +1,6 @@
 """SplatSuRe's two losses."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -20,6 +21,12 @@ class SrTarget:
     @property
     def nbytes(self) -> int:
         return self.pixels.nbytes + self.weights.nbytes
+
+    def parts(self) -> list[Tensor]:
+        return [*self.pixels.parts(), self.weights]
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "SrTarget":
+        return SrTarget(self.pixels.map(function), function(self.weights))
 
 
 def masked_loss(

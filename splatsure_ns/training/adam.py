@@ -10,7 +10,7 @@ from torch import Tensor
 
 from splat_core.render.arithmetic.learning import AdamSettings, adam
 from splat_core.render.passes import Fields
-from splatsure_ns.training.densification import Optimizers
+from splatsure_ns.training.rows import Optimizers
 
 GROUPS = ("means", "quats", "scales", "opacities", "features_dc", "features_rest")
 """In the order of `Fields`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,20 +10,24 @@ import torch
 from gsplat.strategy import ops
 from torch import Tensor
 
-from splat_core.host.course import Course, Job
+from splat_core.device.memory import until_it_fits
+from splat_core.errors import UserError
+from splat_core.host.course import Course, Job, Result
 from splat_core.host.forecast import in_words
 from splatsure_ns.photos.photo_model import row_of
 from splatsure_ns.training import forecast, length
 from splatsure_ns.training.adam import OwnAdam
 from splatsure_ns.training.photo_fitting import PhotoFitting, flaws_of
 from splatsure_ns.training.replay import replayer_for
+from splatsure_ns.training.room import Room
+from splatsure_ns.training.rows import gathered, install
 from splatsure_ns.training.schedule import RefinementSchedule, camera_extent
 from splatsure_ns.training.stages import Stage, Stages
 from splatsure_ns.training.start import starting_scene
 from splatsure_ns.training.step import POSES, Losses, Plan, TrainingStep, Visit, why_not_fused
 from splatsure_ns.training.supervision import WEIGHT_MAPS, SrSupervision
 from splatsure_ns.training.surface_prior import SurfacePrior
-from splatsure_ns.upsamplers import Upscaler, choose_upscaler
+from splatsure_ns.training.upsampling import Upsampling
 
 if TYPE_CHECKING:
     from splatsure_ns.config import SplatsurePipelineConfig
@@ -39,35 +44,41 @@ class SplatsureCourse(Course):
         """Gives a new run's model its starting scene."""
         super().__init__(job)
         recipe, sizes, views = model.recipe, data.photo_sizes, data.train_views
-        self._model, self._data, self._upsampler = model, data, config.upsampler
+        self._model, self._data = model, data
         useful = length.useful_steps(sizes) if recipe.suits_capture else job.total_steps
         self.stages = Stages.planned(
             job.first_step, job.total_steps, useful, recipe.lr_fraction, int(model.stage_boundary)
         )
         model.stage_boundary.fill_(self.stages.boundary)
-        self._budget = model.config.max_gaussians or recipe.budget(sizes, model.device.type)
-        model.config.max_gaussians = self._budget
-        self._size_unit = camera_extent(views) if recipe.follows_3dgs else 1.0
-        self._flaws = flaws_of(model, data)
-
         self._has_hr_stage = self.stages.boundary < job.total_steps
-        self._uses_sr = recipe.sr_weighting != "none" and self._has_hr_stage and data.output_scale > 1
+        self._size_unit = camera_extent(views) if recipe.follows_3dgs else 1.0
         self.supervision: SrSupervision | None = None
         """From the first step of the HR stage on."""
-        if self._uses_sr:
-            print(f"Upsampler: {config.upsampler.name}, {data.output_scale}x, from step {self.stages.boundary}.")
-            self._upscaler().check()
-
-        if job.first_step == 0:
-            self._plant_seeds()
-        model.note_landmarks()
-        self._fitting = PhotoFitting(model, data, self._flaws)
-        self._prior = SurfacePrior.for_capture(model.landmarks, views) if recipe.surface_prior else None
         unfused = why_not_fused(config, model, job)
+        self._room = Room(job, model, data, fused=unfused is None)
+
+        def fitted(work: Callable[[], Result]) -> Result:
+            return until_it_fits(work, lambda: self._room.make(scale=1))
+
+        flaws = fitted(lambda: flaws_of(model, data))
+        self._upsampling = Upsampling(config.upsampler, data, flaws, self._room)
+        if self._uses_sr:
+            self._upsampling.settle()
+            print(f"Upsampler: {config.upsampler.name}, {data.output_scale}x, from step {self.stages.boundary}.")
+        if job.first_step == 0:
+            fitted(self._plant_seeds)
+        model.note_landmarks()
+        self._fitting = fitted(lambda: PhotoFitting(model, data, flaws))
+        self._prior = SurfacePrior.for_capture(model.landmarks, views) if recipe.surface_prior else None
+        unfused = unfused or (None if model.num_points else "the scene is empty")
         self.step = TrainingStep(model, self._fitting, self._prior, None if unfused else OwnAdam(job.optimizers))
         of_grid = "the bilateral grid uploads each photo's number" if model.config.use_bilateral_grid else None
         self.replayer = replayer_for(self.step, model.device, sizes, unfused or of_grid) if config.cuda_graph else None
         self._indices = torch.arange(len(views), device=model.device)
+
+    @property
+    def _uses_sr(self) -> bool:
+        return self._model.recipe.sr_weighting != "none" and self._has_hr_stage and self._data.output_scale > 1
 
     def progress(self, step: int) -> float:
         return self.stages.at(step).progress(step)
@@ -81,7 +92,8 @@ class SplatsureCourse(Course):
         data, total = self._data, self.job.total_steps
         seconds, is_small = (total - steps_done) * step_seconds, steps_done < self.stages.boundary
         if is_small and self._has_hr_stage:
-            more = forecast.seconds_more_at(data.output_scale, self._model.scene(0), data.train_views[0])
+            self.free_working_memory()
+            more = forecast.seconds_more_at(data.output_scale, lambda: self._model.scene(0), data.train_views[0])
             seconds += (total - self.stages.boundary) * more
         growth = forecast.GROWTH if steps_done < total / 2 else 1.0
         return in_words(growth * seconds) + (", plus the upsampler's time" if self._uses_sr and is_small else "")
@@ -89,20 +101,26 @@ class SplatsureCourse(Course):
     def saves_after(self, step: int) -> bool:
         return self._uses_sr and step + 1 == self.stages.boundary
 
-    @torch.no_grad()
     def before_step(self, step: int) -> None:
         """Slow at the boundary, and safe to interrupt: it leaves the Gaussians as they are."""
-        model, data, boundary = self._model, self._data, self.stages.boundary
-        model.step = step
-        if step < boundary or not self._uses_sr or self.supervision is not None:
-            return
-        if step == boundary > 0 or (model.recipe.sr_weighting == "selective" and not len(model.scored.load()[0])):
-            print("Scoring the Gaussians.")
-            model.score([model.posed(view, index) for index, view in enumerate(data.train_views)])
-        is_restored = self._upsampler.kind().restores and (self._flaws.blur or self._flaws.jpeg)
-        flaws = None if is_restored else self._flaws
-        self.supervision = SrSupervision(model, data, self._upscaler(), flaws, self.job.folder / WEIGHT_MAPS)
-        print(f"Training at {data.output_scale}x.")
+        self._model.step = step
+        self._fitted(step, lambda: self._supervise(step))
+
+    def attempt(self, step: int, iteration: Callable[[], Result]) -> Result:
+        """A step that is cut short leaves each Gaussian whole, moved or not, so it can be taken again."""
+
+        def whole() -> Result:
+            self._supervise(step)  # Again, if the scale has just been lowered.
+            result = iteration()
+            if self.replayer is None:
+                self.step.finish()
+            return result
+
+        return self._fitted(step, whole)
+
+    def free_working_memory(self) -> None:
+        if self.replayer is not None:
+            self.replayer.drop_graphs()
 
     def losses(self, step: int) -> Losses:
         return self.step.losses(*self._prepare(step))
@@ -118,16 +136,49 @@ class SplatsureCourse(Course):
         return *self.replayer.run(plan, visit, self.step.state()), self.metrics()
 
     def after_step(self, step: int) -> None:
+        self._fitted(step, lambda: self._refine(step))
+
+    def _fitted(self, step: int, work: Callable[[], Result]) -> Result:
+        def make_room() -> None:
+            self.step.forget()
+            if self.replayer is not None:
+                self.replayer.start_over()
+            scale = self._data.output_scale
+            self._room.make(scale if step >= self.stages.boundary else 1)
+            self.supervision = self.supervision if scale == self._data.output_scale else None
+
+        return until_it_fits(work, make_room)
+
+    @torch.no_grad()
+    def _supervise(self, step: int) -> None:
+        model, data, boundary = self._model, self._data, self.stages.boundary
+        if step < boundary or not self._uses_sr or self.supervision is not None:
+            return
+        self.free_working_memory()
+        if step == boundary > 0 or (model.recipe.sr_weighting == "selective" and not len(model.scored.load()[0])):
+            print("Scoring the Gaussians.")
+            model.score([model.posed(view, index) for index, view in enumerate(data.train_views)])
+        upsampling, maps = self._upsampling, self.job.folder / WEIGHT_MAPS
+        while self.supervision is None:
+            try:
+                self.supervision = SrSupervision(model, data, upsampling, upsampling.flaws_left, maps)
+            except UserError as error:
+                if not upsampling.falls_back(error):
+                    raise
+                self.job.store_options()
+        print(f"Training at {data.output_scale}x.")
+
+    def _refine(self, step: int) -> None:
         model, optimizers, stage = self._model, self.job.optimizers, self.stages.at(step)
         schedule, done = self._schedule(stage), step + 1 - stage.start
-        if self.replayer is None:
-            self.step.finish()
         if not model.num_points or not schedule.is_active(done):
             return
         if rule := schedule.refinement(done):
+            self.free_working_memory()
             model.densifier.refine(model.gauss_params, optimizers, rule)
             model.update_smoothing(self._data.train_views)
         if schedule.resets_opacity(done):
+            self.free_working_memory()
             ops.reset_opa(model.gauss_params, optimizers, {}, 2 * schedule.config.cull_alpha_thresh)
 
     def _prepare(self, step: int) -> tuple[Plan, Visit]:
@@ -156,8 +207,8 @@ class SplatsureCourse(Course):
     def _enter_hr_stage(self) -> None:
         model, optimizers = self._model, self.job.optimizers
         if model.recipe.fresh_hr_model:
-            # Through gsplat, for new Parameters: the last step's graph still holds the shapes of the old ones.
-            ops.remove(model.gauss_params, optimizers, {}, torch.ones_like(model.means[:, 0], dtype=torch.bool))
+            no_rows = torch.empty(0, dtype=torch.long, device=model.device)
+            install(model.gauss_params, optimizers, gathered(model.gauss_params, optimizers, no_rows, 0))
             for name in model.gauss_params:
                 optimizers[name].state.clear()
             self._plant_seeds()
@@ -165,15 +216,11 @@ class SplatsureCourse(Course):
 
     def _plant_seeds(self) -> None:
         data, model = self._data, self._model
-        model.start_from(starting_scene(model.config, data, self._budget), data.train_views)
+        model.start_from(starting_scene(model.config, data, self._room.budget), data.train_views)
 
     def _schedule(self, stage: Stage) -> RefinementSchedule:
         config, recipe = self._model.config, self._model.recipe
         is_last = stage.high_resolution or not self._has_hr_stage
-        budget = round(self._budget * (1 if is_last else recipe.lr_budget_share))
+        budget = round(self._room.budget * (1 if is_last else recipe.lr_budget_share))
         views, pauses = len(self._data.train_views), not recipe.follows_3dgs
         return RefinementSchedule(config, stage, views, budget, self._size_unit, pauses)
-
-    def _upscaler(self) -> Upscaler:
-        data = self._data
-        return choose_upscaler(self._upsampler, data.photos, data.output_scale, data.device, self._flaws)

@@ -1,19 +1,23 @@
-"""Growing and pruning Gaussians as 3DGS does, under a budget. gsplat's operations keep Adam's state in step.
+"""Growing and pruning Gaussians as 3DGS does, under a budget.
 
 gsplat's own strategy has no budget, counts absolute steps, waits for the GPU on every step, and is not checkpointed.
+Its operations leave a broken scene if memory runs out halfway.
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
-from gsplat.strategy import ops
+from gsplat.utils import normalized_quat_to_rotmat
+from jaxtyping import Float
 from torch import Tensor, nn
 
 from splat_core.render.arithmetic.learning import observed
 from splat_core.render.records import Footprints
 from splat_core.view import View
+from splatsure_ns.training.rows import VALUES, Optimizers, gathered, install
 
-Optimizers = dict[str, torch.optim.Optimizer]
+_SPLIT_SHRINK = 1.6
 
 
 @dataclass(frozen=True)
@@ -43,8 +47,9 @@ class Densifier(nn.Module):
         self.reset(torch.empty(0))
 
     def reset(self, means: Tensor) -> None:
-        for name in ("gradient_sums", "view_counts", "screen_sizes"):
-            self.register_buffer(name, means.new_zeros(len(means)))
+        blanks = {name: means.new_zeros(len(means)) for name in ("gradient_sums", "view_counts", "screen_sizes")}
+        for name, blank in blanks.items():
+            self.register_buffer(name, blank)
 
     def statistics(self) -> tuple[Tensor, Tensor, Tensor]:
         return self.gradient_sums, self.view_counts, self.screen_sizes
@@ -71,8 +76,16 @@ class Densifier(nn.Module):
         grown = wanted & torch.zeros_like(wanted).index_fill_(0, neediest, True)
         splits = grown & (too_wide | (sizes > rule.split_size))
 
-        ops.remove(parameters, optimizers, {}, ~kept)
-        copies, splits = (grown & ~splits)[kept], splits[kept]
-        ops.duplicate(parameters, optimizers, {}, copies)
-        ops.split(parameters, optimizers, {}, nn.functional.pad(splits, (0, int(copies.sum()))))
-        self.reset(parameters["means"])
+        staying, copied, split = (mask.nonzero()[:, 0] for mask in (kept & ~splits, grown & ~splits, splits))
+        rows = gathered(parameters, optimizers, torch.cat([staying, copied, split, split]), old=len(staying))
+        first_half = len(staying) + len(copied)
+        _scatter(*(rows[name][VALUES][first_half:] for name in ("means", "quats", "scales")))
+        self.reset(rows["means"][VALUES])
+        install(parameters, optimizers, rows)
+
+
+def _scatter(means: Float[Tensor, "n 3"], quats: Float[Tensor, "n 4"], log_scales: Float[Tensor, "n 3"]) -> None:
+    """In place, each becomes a smaller one at a random point of itself."""
+    rotations = normalized_quat_to_rotmat(nn.functional.normalize(quats, dim=1))
+    means += (rotations * (log_scales.exp() * torch.randn_like(means))[:, None]).sum(2)
+    log_scales -= math.log(_SPLIT_SHRINK)

@@ -1,6 +1,7 @@
 """How long the rest of a run will take, from its first steps."""
 
 import timeit
+from collections.abc import Callable
 
 import torch
 
@@ -13,8 +14,16 @@ GROWTH = 2.0
 """How much slower the mean step is than the first ones, as Gaussians multiply and gain harmonics."""
 
 
-def seconds_more_at(scale: int, scene: Gaussians, view: View) -> float:
-    """What a step takes longer at this scale: a render and a loss, there and back, on a copy of the scene."""
+def seconds_more_at(scale: int, scene: Callable[[], Gaussians], view: View) -> float:
+    """What a step takes longer at this scale. A forecast is not worth running out of memory for."""
+    try:
+        return _timed(scale, scene(), view)
+    except torch.OutOfMemoryError:
+        return 0.0
+
+
+def _timed(scale: int, scene: Gaussians, view: View) -> float:
+    """A render and a loss, there and back, on a copy of the scene."""
     scene = scene.map(lambda part: part.detach().requires_grad_())
 
     def draw(factor: int) -> None:

@@ -7,8 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from splat_core.device.proof import replay_fault
+from splat_core.errors import first_line
 from splat_core.images.resampling import Size
-from splat_core.kernels.graphs import Recorder, can_record
+from splat_core.kernels.graphs import Recorder
 from splat_core.render.capacity import Capacity
 from splatsure_ns.training.step import Losses, Plan, TrainingStep, Visit
 
@@ -63,9 +65,7 @@ class Replayer:
                 own.copy_(given)
             recording.replay()
             return recording.outcome
-        if self._recordings:  # Their memory and a plain step's might not fit together.
-            self._capacity.is_tight()  # For its wait: no replay may be in flight.
-            self._drop_graphs()
+        self.drop_graphs()  # Their memory and a plain step's might not fit together.
         waits = self._capacity.waits
         outcome = self._recorder.rehearse(lambda: self._step(plan, visit, self._capacity))
         if self._capacity.waits == waits:
@@ -80,13 +80,17 @@ class Replayer:
             self._capacity.refit(places[0][1] / (self._places or places)[0][1], ends_round)
             self._round_start = self._steps if ends_round else self._round_start
             self._places = places
-            self._drop_all()
+            self.start_over()
 
-    def _drop_all(self) -> None:
+    def start_over(self) -> None:
+        """Each kind of step is rehearsed again."""
         self._rehearsed.clear()
-        self._drop_graphs()
+        self.drop_graphs()
 
-    def _drop_graphs(self) -> None:
+    def drop_graphs(self) -> None:
+        """Always all together: they share their memory, and torch miscounts it if only some go (pytorch#193402)."""
+        if self._recordings:
+            self._capacity.is_tight()  # For its wait: no replay may be in flight.
         self._recordings.clear()
         self._recorder.start_over()
 
@@ -95,19 +99,22 @@ class Replayer:
         try:
             replay, outcome = self._recorder.record(lambda: self._step(plan, own, self._capacity))
         except Exception as error:  # A fault of the step's own will show again when it runs plainly.
-            first_line = str(error).strip().partition("\n")[0]
-            _say_not_replayed(f"recording failed ({first_line})")
+            _say_not_replayed(f"recording failed ({first_line(error)})")
             self._has_failed = True
-            self._drop_all()
+            self.start_over()
         else:
             self._recordings[kind] = _Recording(_tensors(own), replay, outcome)
+
+
+def can_record(device: torch.device) -> bool:
+    return device.type == "cuda"
 
 
 def replayer_for(step: TrainingStep, device: torch.device, sizes: list[Size], obstacle: str | None) -> Replayer | None:
     """Where the device could record, but this step cannot be recorded, it says why."""
     if not can_record(device):
         return None
-    if reason := obstacle or ("the photos differ in size" if len(set(sizes)) > 1 else None):
+    if reason := obstacle or ("the photos differ in size" if len(set(sizes)) > 1 else replay_fault(device)):
         _say_not_replayed(reason)
         return None
     return Replayer(step.whole, Recorder(device), len(sizes))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ import torch
 from rosplat_ns.prediction import predict_capture
 from splat_core.capture.digests import among, photo_digests
 from splat_core.capture.points import Points, seed_gaussians
+from splat_core.device.memory import on_cpu_if_need_be
 from splat_core.gaussians import Gaussians
 from splat_core.geometry.merging import merged
 from splat_core.host.placing import placed
@@ -37,7 +39,8 @@ def starting_scene(config: SplatsureModelConfig, data: SplatsureDataManager, bud
         return _users_scene(Path(start), data, budget)
     print("Predicting the starting scene with RoSplat.")
     count = max(1, round(_BUDGET_SHARE * budget))
-    scene = predict_capture(data.capture.train, points and points[0], count, torch.device(data.device))
+    predict = partial(predict_capture, data.capture.train, points and points[0], count)
+    scene = on_cpu_if_need_be(predict, torch.device(data.device), "the prediction")
     if scene is None:
         print(f"The photos give no depth, so training starts from {'the sparse' if points else 'random'} points.")
         return _seeds(config, points, budget)

@@ -69,7 +69,6 @@ def why_not_fused(config: SplatsurePipelineConfig, model: SplatsureModel, job: J
         "--pipeline.fused-step is off": not config.fused_step,
         "gsplat renders": backend_of(model.device) == "gsplat",
         "the recipe smooths the Gaussians": model.recipe.smoothing,
-        "the scene is empty": not model.num_points,
         "gradients are logged, accumulated or clipped": job.reads_gradients,
         "an optimizer is not plain Adam": not all(map(is_plain_adam, job.optimizers.values())),
     }
@@ -136,6 +135,11 @@ class TrainingStep:
             keep_off_camera(model.gauss_params["scales"], model.means, self.view)
         if self._footprints is not None:
             model.densifier.observe(self._footprints, self.view)
+        self.forget()
+
+    def forget(self) -> None:
+        """Frees what a step leaves for `finish`."""
+        self._footprints = None
 
     def state(self) -> list[Tensor]:
         """The tensors of a fused step that densification and a change of stage replace, the centres first."""

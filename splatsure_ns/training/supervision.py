@@ -47,7 +47,7 @@ class SrSupervision:
     ) -> None:
         """Writes the weight maps into `folder`, for the user to look at and for us to read back, then upsamples.
 
-        `flaws` is None for an upsampler that has learned to undo them: holding it to the photos would hand them back.
+        With no `flaws`, the upscaled images are not held to the photos.
         """
         self._model, self._data, self._flaws, self._folder = model, data, flaws, folder
         self._write_weight_maps(floor := self._weight_floor(upscaler))
@@ -60,15 +60,17 @@ class SrSupervision:
 
     def target(self, index: int) -> SrTarget:
         """Also starts to read those of the next steps that are not in memory."""
-        cache = self._data.cache
+        cache = self._data.images
         self._reads.expect(each for each in self._data.upcoming if ("sr", each) not in cache)
-        return cache.get(("sr", index), lambda: self._load_target(index))
+        return cache.get(("sr", index), lambda: self._load_target(index), may_stay=False)
 
     def _make_targets(self) -> None:
         """Those past the memory budget are spilled raw, which reads far faster than making them again."""
-        cache, indices = self._data.cache, range(len(self._images))
+        cache, indices = self._data.images, range(len(self._images))
+        for index in indices:  # Those of a larger scale.
+            cache.forget(("sr", index))
         for index, sources in enumerate(load_all(self._read_sources, indices, "Making SR targets")):
-            target = cache.get(("sr", index), functools.partial(self._made_of, sources, index))
+            target = cache.get(("sr", index), functools.partial(self._made_of, sources, index), may_stay=False)
             if ("sr", index) not in cache:
                 self._spill.offer(index, [*vars(target.pixels).values(), target.weights])
 

@@ -2,12 +2,13 @@
 
 import pkgutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from splatsure_ns.photos.flaws import CLEAN, Flaws
-from splatsure_ns.upsamplers.config import UpsamplerConfig
+from splatsure_ns.upsamplers.config import AUTO, TURBO, UpsamplerConfig
 from splatsure_ns.upsamplers.folder import UpscaledFolder
 from splatsure_ns.upsamplers.interface import Photo, Upscaler, naming_alternatives
 from splatsure_ns.upsamplers.tiles.upscaler import TiledUpscaler
@@ -18,6 +19,7 @@ def choose_upscaler(
 ) -> Upscaler:
     config.validate()
     config = config.resolved(device)
+    config = replace(config, name=TURBO) if config.name == AUTO else config
     with naming_alternatives():
         if (network := config.kind().network) is None:
             return UpscaledFolder(Path(config.name), photos, scale)

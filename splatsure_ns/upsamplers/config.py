@@ -11,7 +11,8 @@ from splat_core.errors import UserError, require_options
 
 OPTION = "--pipeline.upsampler"
 DIFFUSERS_PREFIX = "diffusers:"
-STABLESR_NAMES = ("stablesr", "stablesr-turbo", "stablesr-768v")
+AUTO, BUILTIN, TURBO = "auto", "builtin", "stablesr-turbo"
+STABLESR_NAMES = ("stablesr", TURBO, "stablesr-768v")
 
 ColorFix = Literal["wavelet", "adain", "none"]
 
@@ -23,10 +24,13 @@ class Kind:
     restores: bool = False
     """It has learned to undo blur and compression."""
     diffuses: bool = False
+    weight_bytes: float = 0.0
+    pixel_bytes: float = 0.0
+    """On a GPU, for each output pixel of a tile. Both are 0 where they are small or unknown."""
 
 
-NAMED_KINDS = {"builtin": Kind("builtin:BuiltinUpsampler", restores=True)}
-NAMED_KINDS |= dict.fromkeys(STABLESR_NAMES, Kind("stablesr.upsampler:StableSrUpsampler", diffuses=True))
+_STABLESR = Kind("stablesr.upsampler:StableSrUpsampler", diffuses=True, weight_bytes=2.7e9, pixel_bytes=6000)
+NAMED_KINDS = {BUILTIN: Kind("builtin:BuiltinUpsampler", restores=True)} | dict.fromkeys(STABLESR_NAMES, _STABLESR)
 
 
 @dataclass
@@ -34,17 +38,17 @@ class UpsamplerConfig:
     """How the training photos are enlarged."""
 
     name: str = "auto"
-    """auto (stablesr-turbo on CUDA, or stablesr for the recipe 'paper'; builtin elsewhere); builtin (small and
-    faithful, no download); stablesr, stablesr-turbo or stablesr-768v (a 7.4 GB download, non-commercial); a checkpoint
-    file that spandrel loads (SwinIR, Real-ESRGAN, ...); a folder of images already upscaled, named like the photos; or
-    diffusers:REPO_OR_FOLDER."""
+    """auto (on CUDA stablesr-turbo if it fits the card and is quick enough, or stablesr for the recipe 'paper'; else
+    builtin); builtin (small and faithful, no download); stablesr, stablesr-turbo or stablesr-768v (a 7.4 GB download,
+    non-commercial); a checkpoint file that spandrel loads (SwinIR, Real-ESRGAN, ...); a folder of images already
+    upscaled, named like the photos; or diffusers:REPO_OR_FOLDER."""
     selective: bool | None = None
     """Upscale only the tiles that carry SR weight. Unset, the default recipe does; the others upscale everything."""
     kept_weight: float = 0.95
     """The share of all photos' SR weight that selective upsampling must cover."""
     tile_size: int | None = None
     """The longest side that the network sees at once, in photo pixels. Lower it to save memory. Unset, it suits the
-    upsampler."""
+    upsampler and the GPU."""
     tile_context: int | None = None
     """Photo pixels that the network sees around each tile, rounded up to a multiple of 8. Unset, it suits the
     upsampler."""
@@ -70,11 +74,14 @@ class UpsamplerConfig:
     that the model was trained at: 64, or 96 for 768v."""
 
     def resolved(self, device: torch.device | str, turbo: bool = True) -> "UpsamplerConfig":
-        """A copy that means the same on any device and from any working directory."""
+        """A copy that means the same on any device and from any working directory.
+
+        Where 'auto' may become Turbo it stays, since that takes the photos and a trial to decide.
+        """
         name = self.name
-        if name == "auto":
-            on_cuda = "stablesr-turbo" if turbo else "stablesr"
-            name = on_cuda if torch.device(device).type == "cuda" else "builtin"
+        if name == AUTO:
+            on_cuda = AUTO if turbo else "stablesr"
+            name = on_cuda if torch.device(device).type == "cuda" else BUILTIN
         elif name.startswith(DIFFUSERS_PREFIX):
             source = name.removeprefix(DIFFUSERS_PREFIX)
             if source and _absolute(source).is_dir():

@@ -59,7 +59,7 @@ class Upscaler(Protocol):
 
 @contextmanager
 def naming_alternatives() -> Iterator[None]:
-    """We never fall back to another upsampler, so each failure tells the user how to choose one. Also a decorator."""
+    """A named upsampler is never swapped for another, so its failure tells how to choose one. Also a decorator."""
     try:
         yield
     except UserError as error:

@@ -17,6 +17,7 @@ from splat_core.render.records import LOG_MIN_ALPHA
 TILE = 8
 _SPLATS, _ENTRIES = 128, 512  # For each program.
 _MOST_ENTRIES = 2**30  # With the splats themselves after them, their places still fit 32 bits.
+_MOST_TAIL_VISITS = 2**26  # By all tiles together. Many more, and a display's watchdog might end the program.
 _MOST_SHORT_KEY = 2**15 - 1
 _BEHIND_ALL = 3e38
 _ROUNDING = 1e-3  # In log alpha: a tile is dropped only if compositing, which rounds otherwise, would draw nothing.
@@ -27,8 +28,8 @@ class Tiling(NamedTuple):
 
     entries: Int[Tensor, " _"]
     starts: Int[Tensor, " tiles+1"]
-    tail: Int[Tensor, "2"]
-    """The farthest splats, if the lists had no room for them."""
+    tail: Int[Tensor, "3"]
+    """The farthest splats, if the lists had no room for them. Its last number is how many more it had to leave out."""
 
 
 def _tiles_under(row: Pointer, width: int, height: int) -> tuple[Block, Block, Block, Block]:
@@ -76,7 +77,7 @@ def _misses(row: Pointer, tile_x: Block, tile_y: Block) -> Block:
 @kernel()
 def _emit(
     splats: Pointer, order: Pointer, ends: Pointer, count: int, width: int, height: int, tilted: int,
-    capacity: int, keys: Pointer, owners: Pointer, tail: Pointer,
+    capacity: int, longest_tail: int, keys: Pointer, owners: Pointer, tail: Pointer,
 ) -> None:  # fmt: skip
     """A thread for each entry, so that a large splat costs no more than many small ones.
 
@@ -101,7 +102,11 @@ def _emit(
     if tl.program_id(0) == 0:
         side = tl.arange(0, 2)
         bounds = _rank_of(ends, count, tl.where(side == 0, tl.cast(capacity, tl.int64), total - 1)) + side
-        tl.store(tail + side, capacity + tl.where(total > capacity, bounds, 0))
+        bounds = tl.where(total > capacity, bounds, 0)
+        first, last = tl.min(bounds), tl.max(bounds)
+        kept = tl.minimum(last - first, longest_tail)
+        tl.store(tail + side, capacity + first + side * kept)
+        tl.store(tail + 2, last - first - kept)
 
 
 def list_by_tile(splats: Splats, width: int, height: int, tilted: bool, capacity: Capacity | None) -> Tiling:
@@ -113,8 +118,9 @@ def list_by_tile(splats: Splats, width: int, height: int, tilted: bool, capacity
     ends = counts.index_select(0, order).cumsum(0)  # In 64 bits: a few thousand splats that fill 8K overflow 32.
     room = min(max(capacity.entries((width, height), ends[-1]) if capacity else int(ends[-1]), 1), _MOST_ENTRIES)
     keys = counts.new_empty(room, dtype=torch.int16 if tiles < _MOST_SHORT_KEY else torch.int32)
-    owners, tail = counts.new_empty(room), counts.new_empty(2)
-    _emit(programs_for(room, _ENTRIES), splats, order, ends, count, width, height, tilted, room, keys, owners, tail)
+    owners, tail = counts.new_empty(room), counts.new_empty(3)
+    limits = room, max(_MOST_TAIL_VISITS // tiles, 1)
+    _emit(programs_for(room, _ENTRIES), splats, order, ends, count, width, height, tilted, *limits, keys, owners, tail)
     keys, moved = keys.sort(stable=True)
     entries = counts.new_empty(room + count)
     torch.index_select(owners, 0, moved, out=entries[:room])

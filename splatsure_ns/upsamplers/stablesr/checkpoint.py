@@ -1,4 +1,4 @@
-"""Reading the authors' Lightning pickles safely and strictly."""
+"""Reading the authors' Lightning pickles safely."""
 
 import statistics
 from collections.abc import Callable
@@ -34,31 +34,26 @@ class Checkpoint:
             raise self._mismatch([f"{block}* is missing"])
         return statistics.mode(widths)
 
-    def load(
-        self,
-        build: Callable[[], Module],
-        prefix: str,
-        rename: Callable[[str], str] = str,
-        unused: tuple[str, ...] = (),
-    ) -> Module:
-        """Build a module around the tensors under `prefix`, without copying them. Each must be there and be wanted.
+    def has(self, prefix: str) -> bool:
+        return any(key.startswith(prefix) for key in self.tensors)
 
-        `rename` gives the authors' name for one of the module's; `unused` lists prefixes that inference leaves out.
+    def load(self, build: Callable[[], Module], prefix: str, rename: Callable[[str], str] = str) -> Module:
+        """Build a module around the tensors under `prefix`, without copying them. Each that it needs must be there.
+
+        Others are passed over, as the authors do. `rename` gives their name for one of the module's.
         """
         with torch.device("meta"):
             module = build()
-        spare = {key for key in self.tensors if key.startswith(prefix) and not key[len(prefix) :].startswith(unused)}
         state, faults = {}, []
         for name, blank in module.state_dict().items():
             key = prefix + rename(name)
-            spare.discard(key)
             if (tensor := self.tensors.get(key)) is None:
                 faults.append(f"{key} is missing")
             elif tensor.shape in (blank.shape, (*blank.shape, 1, 1)):  # diffusers has linear layers for some 1x1s.
                 state[name] = tensor.reshape(blank.shape)
             else:
                 faults.append(f"{key} has shape {list(tensor.shape)} in place of {list(blank.shape)}")
-        if faults := faults + [f"{key} is unexpected" for key in sorted(spare)]:
+        if faults:
             raise self._mismatch(faults)
         module.load_state_dict(state, assign=True)
         return module.eval().requires_grad_(False)

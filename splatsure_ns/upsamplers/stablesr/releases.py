@@ -9,6 +9,7 @@ from splatsure_ns.upsamplers.config import OPTION
 
 REPO = "Iceclear/StableSR"
 CFW_FILE = "vqgan_cfw_00011.ckpt"
+CLIP_FILE, _CLIP_REPO = "open_clip_pytorch_model.bin", "laion/CLIP-ViT-H-14-laion2B-s32B-b79K"
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,13 @@ RELEASES = {
 
 def locate(file: str, folder: Path | None) -> Path:
     """In the user's folder if there is one, else in the Hugging Face cache, downloading it on first use."""
+    repository = _CLIP_REPO if file == CLIP_FILE else REPO
     if folder is not None:
         if not (folder / file).is_file():
-            raise UserError(f"{folder / file} does not exist. Get it from https://huggingface.co/{REPO}.")
+            raise UserError(f"{folder / file} does not exist. Get it from https://huggingface.co/{repository}.")
         return folder / file
     size = "1.0" if file == CFW_FILE else "6.5"
     notice = f"It has about {size} GB. StableSR's weights are for non-commercial use only (S-Lab License 1.0)."
-    return hub_file(REPO, file, notice, f"Try again, or put the file in a folder and set {OPTION}.stablesr-dir.")
+    if file == CLIP_FILE:
+        notice = "It has about 3.9 GB, and holds the text encoder that StableSR's file lacks."
+    return hub_file(repository, file, notice, f"Try again, or put the file in a folder and set {OPTION}.stablesr-dir.")

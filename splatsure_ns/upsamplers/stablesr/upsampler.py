@@ -10,9 +10,9 @@ from splat_core.files.digests import file_digest
 from splatsure_ns.upsamplers.config import OPTION, UpsamplerConfig
 from splatsure_ns.upsamplers.interface import Network, diffusion_dtype
 from splatsure_ns.upsamplers.stablesr.checkpoint import Checkpoint
-from splatsure_ns.upsamplers.stablesr.networks import Networks, load_networks
+from splatsure_ns.upsamplers.stablesr.networks import TEXT, UNET, Networks, load_networks
 from splatsure_ns.upsamplers.stablesr.pipeline import PIXELS_PER_LATENT, Settings, StableSrPipeline
-from splatsure_ns.upsamplers.stablesr.releases import CFW_FILE, RELEASES, locate
+from splatsure_ns.upsamplers.stablesr.releases import CFW_FILE, CLIP_FILE, RELEASES, locate
 from splatsure_ns.upsamplers.tiles.tiling import Tiling
 
 # In output pixels: twice the reach of the wavelet colour fix.
@@ -55,4 +55,7 @@ class StableSrUpsampler:
 
     def _networks(self, verify: bool = False) -> Networks:
         main, *cfw = (Checkpoint.open(path, verify) for path in self._paths())
-        return load_networks(main, cfw[0] if cfw else None, self.config.cfw_weight)
+        # The authors load their file over OpenCLIP's, and so would not notice that it has no text encoder.
+        lacks_text = main.has(UNET) and not main.has(TEXT)
+        clip = Checkpoint.open(locate(CLIP_FILE, self.config.stablesr_dir), verify) if lacks_text else None
+        return load_networks(main, cfw[0] if cfw else None, self.config.cfw_weight, clip)

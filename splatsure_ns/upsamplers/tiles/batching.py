@@ -1,12 +1,12 @@
 """Giving the network as many crops at once as the GPU's memory holds."""
 
-import gc
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
 
+from splat_core.device.memory import available_bytes, release_memory
 from splatsure_ns.upsamplers.interface import Images
 from splatsure_ns.upsamplers.tiles.painting import Crop
 
@@ -56,13 +56,7 @@ def _headroom(device: torch.device) -> float:
     if device.type != "cuda":
         return 0.0  # Batches round differently, and a CPU's resumed run must end bit for bit as an unbroken one.
     held = torch.cuda.memory_allocated(device)
-    free = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - held
-    return _USABLE_MEMORY * free / max(1, torch.cuda.max_memory_allocated(device) - held)
-
-
-def release_memory() -> None:
-    gc.collect()
-    torch.cuda.empty_cache()
+    return _USABLE_MEMORY * (available_bytes(device) - held) / max(1, torch.cuda.max_memory_allocated(device) - held)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """How a part of a photo is cut into tiles that a network can take. All lengths are in photo pixels."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from splat_core.errors import UserError
@@ -45,12 +45,21 @@ class Tiling:
     def configured(config: UpsamplerConfig, largest: int, context: int, smallest: int = 0) -> "Tiling":
         """An upsampler's own sizes, overridden by the user's."""
         context = align(context if config.tile_context is None else config.tile_context)
-        least = max(2 * context + ALIGNMENT, smallest)
+        least = Tiling(largest, context, smallest)._least
         if config.tile_size is None:
             return Tiling(max(largest, least, 4 * context), context, smallest)
         if config.tile_size < least:
             raise UserError(f"{OPTION}.tile-size must be at least {least} with this upsampler and context.")
         return Tiling(config.tile_size, context, smallest)
+
+    @property
+    def _least(self) -> int:
+        return max(2 * self.context + ALIGNMENT, self.smallest)
+
+    def smaller(self) -> "Tiling | None":
+        """The next size down. A diffusion model's own tiles overlap by half."""
+        largest = max(self._least, self.largest - (self.smallest or self.largest) // 2)
+        return replace(self, largest=largest) if largest < self.largest else None
 
     def spans(self, part: range, length: int) -> list[Span]:
         """The fewest even pieces of `part` whose windows fit, on an axis of `length`."""

@@ -2,18 +2,19 @@
 
 import itertools
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import torch
 from tqdm import tqdm
 
 from splat_core.cache import LazySequence
-from splat_core.errors import UserError
+from splat_core.device.memory import release_memory, until_it_fits
+from splat_core.errors import UserError, first_line
 from splat_core.files.digests import digest
 from splat_core.images.resampling import resize_bytes, size_of
 from splatsure_ns.upsamplers.config import OPTION, UpsamplerConfig
@@ -26,11 +27,13 @@ from splatsure_ns.upsamplers.interface import (
     WeightMaps,
     naming_alternatives,
 )
-from splatsure_ns.upsamplers.tiles.batching import Batcher, release_memory, untuned_convolutions
+from splatsure_ns.upsamplers.tiles.batching import Batcher, untuned_convolutions
 from splatsure_ns.upsamplers.tiles.cache import VERSION, Entry, trim
 from splatsure_ns.upsamplers.tiles.painting import Crop, enlarge, paint
 from splatsure_ns.upsamplers.tiles.selection import EVERYTHING, Box, Cells, Grid, covered_weight, select_boxes
 from splatsure_ns.upsamplers.tiles.tiling import Tiling
+
+Result = TypeVar("Result")
 
 
 class Upsampler(Protocol):
@@ -71,27 +74,56 @@ class TiledUpscaler:
             self._config.cache_folder().mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self._config.cache_folder()).close()
 
+    @property
+    def tiling(self) -> Tiling:
+        return self._upsampler.tiling
+
+    def count_tiles(self) -> tuple[int, int]:
+        """If nothing is skipped: how many there are, and their output pixels."""
+        grids = (Grid(*photo.pixels.shape[:2]) for photo in self._photos)
+        tiles = [tile for grid in grids for tile in grid.tiles(EVERYTHING, self.tiling)]
+        return len(tiles), self._scale**2 * sum(tile.network_pixels for tile in tiles)
+
+    def rehearse(self, times: int) -> float:
+        """Loads the network and upscales one tile, past the cache. Gives the seconds of the last time."""
+
+        def one_tile() -> float:
+            index = len(self._photos) // 2
+            entry = self._entry(self._photos[index], self._folder())
+            crop = self._missing_crops(_Job(index, entry, EVERYTHING), entry.grid.cells([]))[0]
+            for _ in range(times):
+                began = time.perf_counter()
+                self._enlarge([crop])
+            return time.perf_counter() - began
+
+        return self._with_network(one_tile)
+
     def whole(self, index: int) -> ByteImage:
-        with self._guarded():
-            entry = self._entry(self._photos[index])
+        def paint_one() -> Entry:
+            entry = self._entry(self._photos[index], self._folder())
             self._paint_missing(_Job(index, entry, EVERYTHING), [], {})
+            return entry
+
+        entry = self._with_network(paint_one)
         return entry.read(entry.grid.cells(EVERYTHING))
 
     def upscale(self, weights: WeightMaps | None = None) -> Sequence[SrImage]:
-        """Frees the network."""
         photos, scale = self._photos, self._scale
-        with self._guarded():
-            entries = [self._entry(photo) for photo in photos]
+
+        def paint_all() -> tuple[list[Entry], list[Sequence[Box]]]:
+            folder = self._folder()
+            entries = [self._entry(photo, folder) for photo in photos]
             selection = self._select([entry.grid for entry in entries], weights)
             jobs = [_Job(index, entries[index], selection[index]) for index in range(len(photos))]
             ready: dict[Crop, Images] = {}
             for job in tqdm(jobs, desc="Upscaling", unit="photo"):
                 self._paint_missing(job, jobs[job.index + 1 :], ready)
             trim(self._config.cache_folder(), self._config.cache_gigabytes * 1e9)
-        if self._network is None:
-            print(f"All upscaled images were already in {self._config.cache_folder()}.")
-        self._network = None
-        release_memory()
+            if self._network is None:
+                print(f"All upscaled images were already in {self._config.cache_folder()}.")
+            return entries, selection
+
+        entries, selection = self._with_network(paint_all)
         skipped = {index: photos[index].pixels.cpu() for index, boxes in enumerate(selection) if not boxes}
 
         def read(index: int) -> SrImage:
@@ -101,13 +133,12 @@ class TiledUpscaler:
 
         return LazySequence(len(photos), read)
 
-    @cached_property
     def _folder(self) -> Path:
         upsampler = self._upsampler
         return self._config.cache_folder() / digest(VERSION, self._scale, upsampler.tiling, *upsampler.recipe())
 
-    def _entry(self, photo: Photo) -> Entry:
-        return Entry(self._folder / f"{digest(photo.pixels)}.png", Grid(*photo.pixels.shape[:2]))
+    def _entry(self, photo: Photo, folder: Path) -> Entry:
+        return Entry(folder / f"{digest(photo.pixels)}.png", Grid(*photo.pixels.shape[:2]))
 
     def _select(self, grids: list[Grid], weight_maps: WeightMaps | None) -> list[Sequence[Box]]:
         everything, tiling = [EVERYTHING] * len(grids), self._upsampler.tiling
@@ -140,7 +171,6 @@ class TiledUpscaler:
             held = entry.held()
             if not (crops := self._missing_crops(job, held)):
                 return
-            self._network = self._network or self._upsampler.load(self._device)
             canvas = entry.read(held) if held.any() else _bicubic(self._photos[job.index].pixels, self._scale)
             for place, crop in enumerate(crops):
                 if crop not in ready:
@@ -157,8 +187,23 @@ class TiledUpscaler:
         return [Crop(job.entry.path.stem, tile, pixels[tile.window()]) for tile in tiles]
 
     def _enlarge(self, crops: list[Crop]) -> list[Images]:
-        assert self._network is not None
+        self._network = self._network or self._upsampler.load(self._device)
         return enlarge(crops, self._network, self._scale, self._config.seed, self._device)
+
+    def _with_network(self, work: Callable[[], Result]) -> Result:
+        """It is loaded when first needed, and freed afterwards."""
+        try:
+            with self._guarded():
+                return until_it_fits(work, self._shrink_tiles)
+        finally:
+            self._network = None
+            release_memory()
+
+    def _shrink_tiles(self) -> None:
+        if (smaller := self.tiling.smaller()) is None:
+            raise UserError("The upsampler ran out of GPU memory, even on its smallest tile.")
+        self._upsampler.tiling = smaller
+        print(f"The upsampler ran out of GPU memory. It goes on with tiles of {smaller.largest} px.")
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -166,11 +211,8 @@ class TiledUpscaler:
         with naming_alternatives(), torch.random.fork_rng(devices=[]), untuned_convolutions():
             try:
                 yield
-            except torch.OutOfMemoryError as error:
-                largest = self._upsampler.tiling.largest
-                raise UserError(
-                    f"The upsampler ran out of GPU memory. Set {OPTION}.tile-size below {largest}."
-                ) from error
+            except RuntimeError as error:
+                raise UserError(f"The upsampler failed ({first_line(error)}).") from error
             except OSError as error:
                 raise UserError(
                     f"Cannot write upscaled images to {self._config.cache_folder()} ({error}). Make room, or set "

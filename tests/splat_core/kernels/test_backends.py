@@ -6,11 +6,18 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from splat_core.device import choice
 from splat_core.errors import UserError
 from splat_core.kernels import backends
 from splat_core.kernels.backends import VARIABLE, backend_of
 
 GPU = torch.device("cuda")
+
+
+def forget():
+    backends.obstacle.cache_clear()
+    choice._choice.cache_clear()
+    backends.settle_on(None)
 
 
 @pytest.fixture
@@ -31,9 +38,9 @@ def machine(monkeypatch):
     monkeypatch.setattr("shutil.which", lambda _: state.nvcc)
     monkeypatch.setattr("torch.cuda.get_device_capability", lambda _: state.capability)
     monkeypatch.delenv(VARIABLE, raising=False)
-    backends._ready_on_gpu.cache_clear()
+    forget()
     yield state
-    backends._ready_on_gpu.cache_clear()
+    forget()
 
 
 def test_triton_is_the_default_and_needs_no_nvcc(machine):
@@ -50,7 +57,7 @@ def test_gsplat_can_be_chosen_and_is_compiled_at_once_and_only_once(machine, mon
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"triton": None}, "not installed"),
+        ({"triton": None}, "not installed, so run: pip install triton"),
         ({"triton": "3.3.1"}, "too old"),
         ({"capability": (6, 1)}, "7.5 or later"),
         ({"fault": "Failed to find C compiler"}, "Failed to find C compiler"),
@@ -58,15 +65,22 @@ def test_gsplat_can_be_chosen_and_is_compiled_at_once_and_only_once(machine, mon
 )
 def test_without_a_working_triton_gsplat_steps_in_and_one_line_says_why(machine, monkeypatch, capsys, change, reason):
     vars(machine).update(change)
-    assert backend_of(GPU) == backend_of(GPU) == "gsplat"
-    (line,) = capsys.readouterr().err.splitlines()
-    assert reason in line
+    monkeypatch.setattr(choice, "why_unusable", lambda: None)
+    monkeypatch.setattr(choice, "backend_fault", lambda backend, _: backends.obstacle(backend))
+    monkeypatch.setattr(choice, "described", backend_of)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    assert choice.announced_device() == GPU
+    why, where = capsys.readouterr().out.splitlines()
+    assert reason in why and where == "Running on gsplat."
+
     machine.nvcc = None
-    with pytest.raises(UserError, match=f"{reason}.*nvcc is not on PATH"):
-        backend_of(torch.device("cuda", 1))
+    forget()
+    with pytest.raises(UserError, match=f"{reason}.*nvcc.* is not on PATH"):
+        backend_of(GPU)
+    assert choice.announced_device().type == "cpu" and "falls to the CPU" in capsys.readouterr().out
     monkeypatch.setenv(VARIABLE, "triton")
     with pytest.raises(UserError, match=f"{reason}.*Unset it"):
-        backend_of(GPU)
+        choice.usable_device()
 
 
 def test_a_misspelt_backend_is_refused(monkeypatch):

@@ -33,6 +33,18 @@ def test_no_entry_is_lost_when_the_lists_are_too_short(triton_backend, share):
     assert_near(ours.means.grad, theirs.means.grad)
 
 
+def test_a_tile_walks_no_more_of_the_tail_than_its_share_and_then_teaches_nothing(triton_backend, monkeypatch):
+    scene, view, device = some_gaussians(30, size=0.5), some_view(21, 8), triton_backend.device
+    monkeypatch.setattr("splat_core.render.gpu.tiling._MOST_TAIL_VISITS", 3 * 10)  # Ten splats for each of three tiles.
+    ours, no_room = leaves(scene), RenderOptions(capacity=SimpleNamespace(entries=lambda *_: 0))
+    rendering = render(ours.map(lambda field: field.to(device)), view.to(device), no_room)
+    depths = torch.where(rendering.footprints.radii.cpu() > 0, view.project(scene.means)[1], torch.inf)
+    assert depths.isfinite().sum() > 15
+    assert_near(rendering.color, dense_render(scene[depths.argsort()[:10]], view)[0], tolerance=2e-4)
+    weighted_sum([rendering.color]).backward()
+    assert not ours.means.grad.any()
+
+
 def test_a_capacity_waits_at_first_and_then_follows_what_renders_need():
     capacity = Capacity(patience=2)
 

@@ -12,8 +12,9 @@ from splatsure_ns.upsamplers import UpsamplerConfig
 from splatsure_ns.upsamplers.config import STABLESR_NAMES
 from splatsure_ns.upsamplers.stablesr import releases
 from splatsure_ns.upsamplers.stablesr.checkpoint import Checkpoint
-from splatsure_ns.upsamplers.stablesr.networks import load_networks
-from splatsure_ns.upsamplers.stablesr.releases import CFW_FILE, RELEASES
+from splatsure_ns.upsamplers.stablesr.networks import TEXT, load_networks
+from splatsure_ns.upsamplers.stablesr.releases import CFW_FILE, CLIP_FILE, RELEASES
+from splatsure_ns.upsamplers.stablesr.upsampler import StableSrUpsampler
 from tests.splatsure_ns.upsamplers.helpers import check_upsampler
 from tests.splatsure_ns.upsamplers.stablesr.tiny_checkpoint import read_manifest, save_like_lightning
 
@@ -55,7 +56,6 @@ def test_the_full_size_model_accounts_for_every_real_key_and_shape():
         ("model.diffusion_model.output_blocks.7.0.spade.mlp_beta.bias", None, "is missing"),
         ("structcond_stage_model.input_blocks.2.0.in_layers.0.weight", [7], "has shape [7] in place of [256]"),
         ("decoder.fusion_layer_2.encode_enc_3.conv1.weight", None, "is missing"),
-        ("decoder.fusion_layer_3.weight", [1], "is unexpected"),
     ],
 )
 def test_a_wrong_key_is_named_as_the_file_has_it(key, shape, fault):
@@ -68,10 +68,20 @@ def test_a_wrong_key_is_named_as_the_file_has_it(key, shape, fault):
         load_networks(main, cfw, 0.5)
 
 
-def test_a_file_without_the_text_encoder_is_refused():
-    tensors = {key: tensor for key, tensor in WatchedTensors("keys_stablesr").items() if not key.startswith("cond_")}
-    with pytest.raises(UserError, match="cond_stage_model.* is missing"):
-        load_networks(Checkpoint(Path("main"), tensors), None, 0)
+def test_spare_keys_are_passed_over_and_a_missing_text_encoder_comes_from_openclip(tiny_folder, tmp_path):
+    def enlarged(folder):
+        config = UpsamplerConfig("stablesr-turbo", stablesr_dir=folder, cfw_weight=0, latent_tile=8, steps=2)
+        network = StableSrUpsampler(config, 4).load(torch.device("cpu"))
+        return network([torch.linspace(0, 1, 768).view(1, 3, 16, 16)], [torch.Generator().manual_seed(0)])[0]
+
+    tensors, turbo = Checkpoint.open(tiny_folder / MAIN_FILE).tensors, RELEASES["stablesr-turbo"].file
+    text = {key.removeprefix(TEXT): tensors.pop(key) for key in list(tensors) if key.startswith(TEXT)}
+    spare = dict.fromkeys(["model.diffusion_model.label_emb.0.weight", "conditioner.embedders.0.x"], torch.ones(1))
+    save_like_lightning(tensors | spare, tmp_path / turbo)
+    with pytest.raises(UserError, match=f"{CLIP_FILE} does not exist. Get it from https://huggingface.co/laion/"):
+        enlarged(tmp_path)
+    torch.save(text | {"visual.proj": torch.ones(1)}, tmp_path / CLIP_FILE)
+    assert torch.equal(enlarged(tmp_path), enlarged(tiny_folder))
 
 
 def test_the_lightning_wrapping_opens_though_plain_loading_rejects_it(tmp_path):

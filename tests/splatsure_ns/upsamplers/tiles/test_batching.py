@@ -72,11 +72,14 @@ def test_a_batch_that_runs_out_of_memory_is_halved_for_good(config, monkeypatch,
     assert batches == [1, 12, 6, 3, 3, 3, 3]
 
 
-def test_a_single_crop_that_does_not_fit_names_the_option(config, monkeypatch):
-    with_room_for_batches(monkeypatch)
-    watch(monkeypatch, lambda batches: len(batches) > 1 and torch.OutOfMemoryError())
-    with pytest.raises(UserError, match="tile-size below 256"):
-        upsample_photos(config, PHOTOS, 4)
+def test_a_single_crop_that_does_not_fit_gets_smaller_tiles_until_there_are_none(config, monkeypatch, capsys):
+    failures = [torch.OutOfMemoryError()] * 2
+    watch(monkeypatch, lambda _: failures and failures.pop())
+    assert_whole(upsample_photos(config, PHOTOS, 4), PHOTOS)
+    assert "tiles of 64 px" in capsys.readouterr().out
+    failures += [torch.OutOfMemoryError()] * 9
+    with pytest.raises(UserError, match="(?s)even on its smallest tile.*builtin"):
+        upsample_photos(config, [make_photo(99, 16, 24)], 4)
 
 
 def test_an_interruption_loses_only_the_batch_in_hand(config, monkeypatch):
@@ -106,6 +109,7 @@ def test_batches_grow_into_the_free_memory_and_no_further(monkeypatch, total, le
     monkeypatch.setattr("torch.cuda.memory_allocated", lambda _: 3e9)
     monkeypatch.setattr("torch.cuda.max_memory_allocated", lambda _: max(peaks) * 1e9)
     monkeypatch.setattr("torch.cuda.memory_reserved", lambda _: max(peaks) * 1e9)
+    monkeypatch.setattr("torch.cuda.get_per_process_memory_fraction", lambda _: 1.0)
     monkeypatch.setattr("torch.cuda.mem_get_info", lambda _: ((total - max(peaks)) * 1e9, total * 1e9))
 
     def enlarge(crops):
