@@ -81,10 +81,11 @@ def _score_default(capture: Path, scratch: Path, steps: int | None) -> None:
     print(f"{capture.name}, a whole default run: {scores['aligned_psnr']:.2f} dB aligned, {scores['psnr']:.2f} dB raw")
 
 
-def main(capture: Path | None = None, rehearse: bool = False) -> None:
+def main(capture: Path | None = None, rehearse: bool = False, tests: bool = True) -> None:
     """Args:
     capture: A small nerfstudio capture with images_4, such as fox. If None, one of fox's size is generated.
     rehearse: Go through everything but splatfacto at a tiny size, which needs no GPU.
+    tests: Whether to run the CUDA tests.
     """
     if not (rehearse or torch.cuda.is_available()):
         raise SystemExit("torch sees no GPU. --rehearse tries this script without one.")
@@ -102,10 +103,10 @@ def main(capture: Path | None = None, rehearse: bool = False) -> None:
             lambda: capture.resolve() if capture else generated_capture(scratch / "sample", *small_shape)
         )
         large = pool.submit(generated_capture, scratch / "large", *large_shape, views=5)
-        outcomes = [_tests_pass("cuda and not gsplat", processes)]
+        outcomes = [not tests or _tests_pass("cuda and not gsplat", processes)]
         small_capture, whole_steps = small.result(), 20 if rehearse else None
         outcomes.append(_succeeds("Failed", lambda: _score_default(small_capture, scratch, whole_steps)))
-        if gsplat.result():
+        if gsplat.result() and tests:
             outcomes.append(_tests_pass("cuda and gsplat", processes))
         large_capture = large.result()
 

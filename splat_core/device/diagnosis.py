@@ -44,6 +44,8 @@ def installed_card() -> Card | None:
         return None
     if row := re.fullmatch(r"(.+), (\d[\d.]*), (\d+)\.(\d+)\s*", answer.stdout):
         return Card(row[1], row[2], (int(row[3]), int(row[4])))
+    if "No devices were found" in answer.stdout:
+        return None
     # A driver from before 2022 does not know the question, and one that was updated since the last boot cannot answer.
     return Card("NVIDIA GPU", "", ())
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from splat_core.cache import BudgetCache
-from splat_core.device.memory import available_bytes
+from splat_core.device.memory import available_bytes, unless_memory_runs_out
 
 DEVICE_SHARE = 0.08
 """Of a GPU's memory. An upload costs little, and the rest is better spent on Gaussians."""
@@ -65,7 +65,9 @@ class ImageCache:
 
     def _offer_to_host(self, key: Hashable, item: Item) -> None:
         cost = sum(1 << (part.nbytes - 1).bit_length() for part in item.parts())  # torch rounds pinned memory up so.
-        if cost <= self._on_host.free_bytes:
+        if cost > self._on_host.free_bytes:
+            return
+        with unless_memory_runs_out():  # Windows lets a program pin only so much.
             self._on_host.get(key, lambda: _Pinned(item.map(_pinned), cost))
 
 

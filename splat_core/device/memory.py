@@ -2,7 +2,8 @@
 
 import gc
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -28,27 +29,30 @@ def release_memory() -> None:
     torch.cuda.empty_cache()
 
 
+@contextmanager
+def unless_memory_runs_out() -> Iterator[None]:
+    """The code after the block then goes on, once the traceback has let go of the block's tensors."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+
+
 def until_it_fits(work: Callable[[], Result], make_room: Callable[[], None]) -> Result:
     """`work` must be safe to repeat. `make_room` raises once it has nothing left to give up."""
     while True:
-        try:
+        with unless_memory_runs_out():
             return work()
-        except RuntimeError as error:
-            if not is_out_of_memory(error):
-                raise
-        release_memory()  # Not in the handler, whose traceback holds the work's tensors.
+        release_memory()
         make_room()
 
 
 def on_cpu_if_need_be(work: Callable[[torch.device], Result], device: torch.device, what: str) -> Result:
     """For work that has nothing to give up but speed."""
-    if device.type == "cpu":
-        return work(device)
-    try:
-        return work(device)
-    except RuntimeError as error:
-        if not is_out_of_memory(error):
-            raise
-    release_memory()
-    print(f"The GPU ran out of memory, so the CPU takes over {what}.", flush=True)
+    if device.type != "cpu":
+        with unless_memory_runs_out():
+            return work(device)
+        release_memory()
+        print(f"The GPU ran out of memory, so the CPU takes over {what}.", flush=True)
     return work(torch.device("cpu"))

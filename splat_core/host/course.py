@@ -22,8 +22,6 @@ class Job:
     optimizers: dict[str, torch.optim.Optimizer]
     reads_gradients: bool
     """Whether the host logs, accumulates or clips them."""
-    store_options: Callable[[], None]
-    """Writes config.yml again, for a course that has changed one."""
 
 
 @dataclass
@@ -31,6 +29,8 @@ class Course:
     """A run from its first step to its last. This plain one leaves every step to the host."""
 
     job: Job
+    has_changed_options: bool = False
+    """They are then stored with the next checkpoint, and not for a run that fails all the same."""
 
     def progress(self, step: int) -> float:
         """How far the learning rates have decayed, from 0 to 1."""

@@ -22,9 +22,9 @@ from nerfstudio.utils.decorators import check_main_thread
 from nerfstudio.utils.misc import step_check
 
 from splat_core.device.choice import announced_device, usable_device
-from splat_core.device.memory import is_out_of_memory
+from splat_core.device.memory import unless_memory_runs_out
 from splat_core.errors import UserError, exit_on_user_error
-from splat_core.host.course import Job
+from splat_core.host.course import Course, Job
 from splat_core.host.forecast import Forecast, announce
 from splat_core.host.interrupts import Interrupts
 from splat_core.host.optimizers import LiveOptimizers, zero_non_finite_gradients
@@ -120,6 +120,7 @@ class SplatTrainer(Trainer):
         writer.EVENT_WRITERS.clear()  # Or an earlier run in this process would get this one's logs too.
         self.config.pipeline.datamanager.tied_to = self._checkpoint_to_resume()
         super().setup(test_mode)
+        self._course = Course(self._job())  # Until training begins.
         self.callbacks.append(TrainingCallback([TrainingCallbackLocation.AFTER_TRAIN_ITERATION], self._finish_step))
 
     def setup_optimizers(self) -> Optimizers:
@@ -166,6 +167,8 @@ class SplatTrainer(Trainer):
         """Starts to save the state after the last whole step, whatever the host's loop counter says."""
         with self.train_lock:
             if self._steps_saved != self.steps_done:
+                if self._course.has_changed_options:
+                    self._as_asked.write()
                 self._saver.save(self._last_step(), self._state)
                 self._steps_saved = self.steps_done
 
@@ -214,7 +217,7 @@ class SplatTrainer(Trainer):
         accumulates = any(steps != 1 for steps in config.gradient_accumulation_steps.values())
         clips = any(config.optimizers[name]["optimizer"].max_norm is not None for name in optimizers)
         reads_gradients = config.log_gradients or accumulates or clips
-        return Job(self.steps_done, self.total_steps, self.base_dir, optimizers, reads_gradients, self._as_asked.write)
+        return Job(self.steps_done, self.total_steps, self.base_dir, optimizers, reads_gradients)
 
     def _run(self, steps: int) -> None:
         if steps:
@@ -247,13 +250,11 @@ class SplatTrainer(Trainer):
         if not (step_check(step, config.steps_per_eval_image) or step_check(step, config.steps_per_eval_all_images)):
             return
         self._course.free_working_memory()
-        try:
+        with unless_memory_runs_out():
             super().eval_iteration(step)
-        except RuntimeError as error:
-            if not is_out_of_memory(error):
-                raise
-            config.steps_per_eval_image = config.steps_per_eval_all_images = 0
-            announce("The GPU ran out of memory for held-out views, so scoring them is left to ns-eval.")
+            return
+        config.steps_per_eval_image = config.steps_per_eval_all_images = 0
+        announce("The GPU ran out of memory for held-out views, so scoring them is left to ns-eval.")
 
     def _finish_step(self, step: int) -> None:
         self.steps_done, self._interrupts.mid_step = step + 1, False

@@ -8,6 +8,7 @@ from jaxtyping import Bool
 from torch import Tensor
 
 from splat_core.capture.pixels import Pixels
+from splat_core.device.memory import on_cpu_if_need_be
 from splat_core.drawing.shown import ShownScene
 from splat_core.errors import UserError
 from splat_core.photometric.metrics import Image, psnr, ssim
@@ -47,7 +48,11 @@ def image_scores(
         "ssim": [ssim(image, truth, mask) for image in shown],
     }
     if with_lpips and min(truth.shape[:2]) >= MIN_SIDE:
-        metrics["lpips"] = list(lpips_distances(torch.stack(shown), truth[None]))
+
+        def lpips_on(device: torch.device) -> list[Tensor]:
+            return list(lpips_distances(torch.stack(shown).to(device), truth[None].to(device)))
+
+        metrics["lpips"] = on_cpu_if_need_be(lpips_on, truth.device, "this view's LPIPS")
     return {
         prefix + name: values[place].item() for place, prefix in enumerate(images) for name, values in metrics.items()
     }

@@ -145,7 +145,10 @@ class SplatsureCourse(Course):
                 self.replayer.start_over()
             scale = self._data.output_scale
             self._room.make(scale if step >= self.stages.boundary else 1)
-            self.supervision = self.supervision if scale == self._data.output_scale else None
+            self.has_changed_options = True
+            if self._data.output_scale < scale:
+                self.supervision = None
+                self._upsampling.keep_tiles_of(scale)
 
         return until_it_fits(work, make_room)
 
@@ -165,7 +168,7 @@ class SplatsureCourse(Course):
             except UserError as error:
                 if not upsampling.falls_back(error):
                     raise
-                self.job.store_options()
+                self.has_changed_options = True
         print(f"Training at {data.output_scale}x.")
 
     def _refine(self, step: int) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import torch
 
+from splat_core.device.memory import unless_memory_runs_out
 from splat_core.gaussians import Gaussians
 from splat_core.photometric import photometric_loss
 from splat_core.render import render
@@ -16,10 +17,9 @@ GROWTH = 2.0
 
 def seconds_more_at(scale: int, scene: Callable[[], Gaussians], view: View) -> float:
     """What a step takes longer at this scale. A forecast is not worth running out of memory for."""
-    try:
+    with unless_memory_runs_out():
         return _timed(scale, scene(), view)
-    except torch.OutOfMemoryError:
-        return 0.0
+    return 0.0
 
 
 def _timed(scale: int, scene: Gaussians, view: View) -> float:

@@ -73,7 +73,6 @@ class Room:
         announce(f"The GPU ran out of memory. Training goes on with {_in_words(fitted)}.")
         if model.num_points > self.budget:
             self._thin_out()
-        self._job.store_options()
 
     def _plan(self, keeps_budget: bool) -> None:
         wanted = self._footprint(self.budget, self._data.output_scale)

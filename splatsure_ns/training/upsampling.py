@@ -50,9 +50,13 @@ class Upsampling:
             return False
         print(f"The upsampler is {BUILTIN}, not {self._config.name}. {first_line(error)}")
         self._config.name = BUILTIN
-        self._config.tile_size = None
         self.check()
         return True
+
+    def keep_tiles_of(self, earlier_scale: int) -> None:
+        """Their size in output pixels, below which a diffusion model cannot go."""
+        if (side := self._config.tile_size) is not None:
+            self._config.tile_size = (side + 1) * earlier_scale // self._data.output_scale
 
     @property
     def flaws_left(self) -> Flaws | None:

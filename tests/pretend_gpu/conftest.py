@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 
@@ -12,6 +14,7 @@ def gpu(monkeypatch, tmp_path):
     if torch.cuda.is_available() or not HAS_TRITON:
         pytest.skip("needs Triton and no GPU")
     with Machine(monkeypatch, tmp_path / "cache").running() as machine:
+        gc.freeze()
         yield machine
     assert not machine.memory.faults
 
@@ -24,7 +27,7 @@ def short_films(monkeypatch):
 
 @pytest.fixture(scope="session")
 def small_capture(tmp_path_factory):
-    """For commands that read photos at their own size."""
+    """Every operation on the pretend device is slow, so it has few photos."""
     folder = tmp_path_factory.mktemp("small")
     write_sample_capture(folder / "capture", views=6, width=48, height=32)
     return folder / "capture"

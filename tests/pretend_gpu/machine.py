@@ -1,7 +1,7 @@
 """A machine with the pretend device: its torch.cuda, its kernels and its graphs."""
 
-import dataclasses
 import functools
+import pkgutil
 import threading
 import weakref
 from contextlib import contextmanager, nullcontext
@@ -19,6 +19,8 @@ from tests.pretend_gpu.ledger import Ledger, is_on_gpu
 from tests.pretend_gpu.modes import Calls, Operations, tensors_in
 
 _PASSES = ("project", "project_backward", "learn", "composite", "composite_backward")
+_STAND_INS = {f"splat_core.render.gpu.backend.{name}": getattr(numba_passes, name) for name in _PASSES}
+_STAND_INS["splat_core.photometric.gpu.loss_and_gradient"] = fused.loss_and_gradient
 _KEPT_ON_CPU = {"composite": (1,), "composite_backward": (1,)}  # Where the CPU's tiling is, in results and arguments.
 
 
@@ -40,6 +42,13 @@ class Machine:
 
     def limit_to(self, free_bytes):
         self.total_bytes = self.memory.limit = free_bytes
+
+    def allocate_as_triton(self):
+        """From now on the Triton backend's own code runs, all but its launches. No value then means anything."""
+        for name, real in self._real_passes.items():
+            self._patch(name, real)
+        self._patch("splat_core.kernels.gpu.Kernel.__call__", _nothing)
+        self._patch(torch.Tensor, "new_empty", torch.Tensor.new_zeros)
 
     def restart(self):
         """As a new process would find things."""
@@ -92,9 +101,9 @@ class Machine:
         """The CPU's stand in for Triton's."""
         for owner in (backends, proof):
             self._patch(owner, "obstacle", self.obstacles.get)
-        for name in _PASSES:
-            self._patch(f"splat_core.render.gpu.backend.{name}", self._as_kernel(getattr(numba_passes, name)))
-        self._patch("splat_core.photometric.gpu.loss_and_gradient", self._as_kernel(fused.loss_and_gradient))
+        self._real_passes = {name: pkgutil.resolve_name(name) for name in _STAND_INS}
+        for name, stand_in in _STAND_INS.items():
+            self._patch(name, self._as_kernel(stand_in))
 
     def _as_kernel(self, function):
         def visible(values):
@@ -104,7 +113,7 @@ class Machine:
         @functools.wraps(function)
         def kernel(*arguments):
             checked = visible(arguments) if function.__name__ == "composite_backward" else arguments
-            if not all(map(is_on_gpu, _tensors_of(checked))):
+            if not all(map(is_on_gpu, tensors_in(checked))):
                 self.memory.note(f"the kernel {function.__name__} reads the CPU")
             with torch._C.DisableTorchFunction(), _disable_current_modes():
                 result = function(*arguments)
@@ -151,14 +160,6 @@ def _fill(outcome, new):
         outcome.update(new)
     else:
         outcome.copy_(new)
-
-
-def _tensors_of(value):
-    if dataclasses.is_dataclass(value):
-        value = list(vars(value).values())
-    if isinstance(value, list | tuple):
-        return [tensor for part in value for tensor in _tensors_of(part)]
-    return [value] if isinstance(value, torch.Tensor) else []
 
 
 def _nothing(*_):

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from tests.pretend_gpu.ledger import is_on_gpu, storage_of
 
@@ -21,21 +20,29 @@ class _Destination(threading.local):
     """Where the running call has been told to put its result, if anywhere."""
 
     is_gpu = None
+    is_in_gpu_backward = False
 
     @contextmanager
-    def of(self, is_gpu):
-        before, self.is_gpu = self.is_gpu, is_gpu
+    def set(self, **values):
+        before = {name: getattr(self, name) for name in values}
+        vars(self).update(values)
         try:
             yield
         finally:
-            self.is_gpu = before
+            vars(self).update(before)
 
 
 _destination = _Destination()
 
 
-def tensors_in(*nests):
-    return [leaf for leaf in tree_leaves(nests) if isinstance(leaf, torch.Tensor)]
+def tensors_in(value):
+    """In a nest of sequences, dictionaries and dataclasses."""
+    if isinstance(value, torch.Tensor):
+        return [value]
+    if hasattr(value, "__dataclass_fields__"):
+        value = vars(value)
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return [tensor for part in parts for tensor in tensors_in(part)]
 
 
 class Operations(TorchDispatchMode):
@@ -48,9 +55,10 @@ class Operations(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         kwargs = kwargs or {}
         with torch._C.DisableTorchFunction():
-            name, inputs = operation.overloadpacket.__name__, tensors_in(args, kwargs)
+            name, inputs = operation.overloadpacket.__name__, tensors_in((args, kwargs))
             has_gpu_input = any(map(is_on_gpu, inputs))
-            goes_to_gpu = has_gpu_input if _destination.is_gpu is None else _destination.is_gpu
+            is_blank_gradient = name == "zeros" and _destination.is_in_gpu_backward  # Autograd knows no tags.
+            goes_to_gpu = has_gpu_input or is_blank_gradient if _destination.is_gpu is None else _destination.is_gpu
             if has_gpu_input and (fault := self._fault(name, args, inputs)):
                 self._ledger.note(f"{name} {fault}")
             if goes_to_gpu and kwargs.get("generator") is not None:
@@ -92,6 +100,9 @@ class Calls(TorchFunctionMode):
             self._ledger.note("numpy reads the device")
         if name in ("to", "cpu", "cuda", "type_as") and isinstance(args[0], torch.Tensor):
             return self._moved(args[0], [name] if name in ("cpu", "cuda") else args[1:], kwargs)
+        if name in ("backward", "grad") and is_on_gpu(tensors_in(args)[0]):
+            with _destination.set(is_in_gpu_backward=True):
+                return function(*args, **kwargs)
         kwargs.pop("pin_memory", None)
         device = kwargs.get("device") or (GPU if name == "new_tensor" and is_on_gpu(args[0]) else None)
         if device is None or name in ("_parse_to", "device") or torch.device(device).type == "meta":
@@ -99,7 +110,7 @@ class Calls(TorchFunctionMode):
         to_gpu = torch.device(device).type == "cuda"
         if to_gpu and self._ledger.is_recording and name in ("tensor", "new_tensor", "as_tensor"):
             self._ledger.note("an upload in a recording")
-        with _destination.of(to_gpu):
+        with _destination.set(is_gpu=to_gpu):
             result = function(*args, **kwargs | {"device": "cpu"})
             result = result.clone() if name in ("as_tensor", "asarray") else result
         return self._ledger.admit(result) if to_gpu and isinstance(result, torch.Tensor) else result
@@ -119,5 +130,5 @@ class Calls(TorchFunctionMode):
         crosses = to_gpu != is_on_gpu(tensor)
         if crosses and self._ledger.is_recording:
             self._ledger.note("a transfer in a recording")
-        with _destination.of(to_gpu):
+        with _destination.set(is_gpu=to_gpu):
             return tensor.to(dtype or tensor.dtype, copy=copy or crosses, **options)

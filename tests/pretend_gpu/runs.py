@@ -1,6 +1,6 @@
 from tests.splatsure_ns.runs import configure
 
-QUICK = {"upsampler__name": "builtin", "model__start": "points", "model__max_gaussians": 1500}
+QUICK = {"upsampler__name": "builtin", "model__start": "points", "model__max_gaussians": 1500, "model__fit_blur": False}
 """Options that leave out what a test does not look at."""
 
 

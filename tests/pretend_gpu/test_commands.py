@@ -22,22 +22,22 @@ from tests.splatsure_ns.runs import configure, prepare, scores, train
 NAMED = "Running on the Pretend GPU (8.0 GB free), with the triton kernels."
 
 
-def test_a_run_trains_resumes_scores_and_exports_as_on_a_cpu(gpu, tiny_capture, tmp_path, capsys):
-    options = QUICK | {"model__refine_every": 20}
-    train(on_gpu(tiny_capture, tmp_path / "gpu", 20, **options))
+def test_a_run_trains_resumes_scores_and_exports_as_on_a_cpu(gpu, small_capture, tmp_path, capsys):
+    options = QUICK | {"model__refine_every": 10}
+    train(on_gpu(small_capture, tmp_path / "gpu", 6, **options))
     assert capsys.readouterr().out.startswith(NAMED)
-    config = on_gpu(tiny_capture, tmp_path / "gpu", 50, **options)
+    config = on_gpu(small_capture, tmp_path / "gpu", 24, **options)
     pipeline = train(config)
-    assert pipeline.model.means.is_cuda and gpu.replays > 5 and "Resuming after 20" in capsys.readouterr().out
+    assert pipeline.model.means.is_cuda and gpu.replays > 5 and "Resuming after 6" in capsys.readouterr().out
 
     run = config.get_base_dir()
-    score(ScoreOptions(run, tiny_capture, lpips=False, json=tmp_path / "scores.json"))
+    score(ScoreOptions(run, small_capture, lpips=False, json=tmp_path / "scores.json"))
     assert capsys.readouterr().err.startswith(NAMED)
     export(ExportOptions(run, tmp_path / "scene.ply"))
     assert NAMED in capsys.readouterr().out and len(read_ply(tmp_path / "scene.ply")) > 0.5 * pipeline.model.num_points
 
-    train(configure(tiny_capture, tmp_path / "cpu", 20, **options))
-    on_cpu = scores(configure(tiny_capture, tmp_path / "cpu", 50, **options))["aligned_psnr"]
+    train(configure(small_capture, tmp_path / "cpu", 6, **options))
+    on_cpu = scores(configure(small_capture, tmp_path / "cpu", 24, **options))["aligned_psnr"]
     assert json.loads((tmp_path / "scores.json").read_text())["results"]["aligned_psnr"] == pytest.approx(
         on_cpu, abs=0.3
     )
@@ -57,7 +57,7 @@ def test_rosplat_predict_uses_the_gpu(gpu, small_capture, tmp_path, capsys):
     assert capsys.readouterr().out.startswith(NAMED) and gpu.memory.peak > 1e6
 
 
-def test_no_graph_holds_memory_while_other_large_work_is_done(gpu, tiny_capture, tmp_path, monkeypatch):
+def test_no_graph_holds_memory_while_other_large_work_is_done(gpu, small_capture, tmp_path, monkeypatch):
     def watch(name):
         original = pkgutil.resolve_name(name)
         monkeypatch.setattr(name, lambda *arguments: seen.append((name, len(gpu.graphs))) or original(*arguments))
@@ -70,15 +70,15 @@ def test_no_graph_holds_memory_while_other_large_work_is_done(gpu, tiny_capture,
     }
     for name in watched:
         watch(name)
-    options = {"model__refine_every": 25, "model__lr_fraction": 0.4, "model__surface_prior": False}
-    config = on_gpu(tiny_capture, tmp_path, 70, model__stop_split_at=30_000, **QUICK | options)
-    config.steps_per_eval_image = 64
+    options = {"model__refine_every": 10, "model__lr_fraction": 0.4, "model__surface_prior": False}
+    config = on_gpu(small_capture, tmp_path, 34, model__stop_split_at=30_000, **QUICK | options)
+    config.steps_per_eval_image = 32
     train(config)
-    assert gpu.replays > 20 and set(seen) == {(name, 0) for name in watched}
+    assert gpu.replays > 10 and set(seen) == {(name, 0) for name in watched}
 
 
-def test_targets_stay_off_the_device_and_the_starting_scene_does_not_stay_on_it(gpu, tiny_capture, tmp_path):
-    trainer = prepare(on_gpu(tiny_capture, tmp_path, 12, **QUICK, model__refine_every=2, model__warmup_length=0))
+def test_targets_stay_off_the_device_and_the_starting_scene_does_not_stay_on_it(gpu, small_capture, tmp_path):
+    trainer = prepare(on_gpu(small_capture, tmp_path, 5, **QUICK, model__refine_every=2, model__warmup_length=0))
     first = weakref.ref(trainer.pipeline.model.gauss_params["features_rest"])
     trainer.train()
     data = trainer.pipeline.datamanager

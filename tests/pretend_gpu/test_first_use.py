@@ -48,9 +48,9 @@ def test_a_wrong_kernel_is_caught_and_one_line_says_so(gpu, monkeypatch, capsys,
     assert where.startswith("Running on the CPU")
 
 
-def test_a_run_with_a_wrong_kernel_finishes_on_the_cpu(gpu, tiny_capture, tmp_path, monkeypatch):
+def test_a_run_with_a_wrong_kernel_finishes_on_the_cpu(gpu, small_capture, tmp_path, monkeypatch):
     spoil(monkeypatch, f"{PASSES}.learn", WRONG_KERNELS[f"{PASSES}.learn"])
-    pipeline = train(on_gpu(tiny_capture, tmp_path, 4, model__start="points"))
+    pipeline = train(on_gpu(small_capture, tmp_path, 4, model__start="points"))
     assert pipeline.model.means.is_cpu and pipeline.config.upsampler.name == "builtin"
 
 
@@ -69,14 +69,14 @@ def test_gsplat_is_next_and_is_proved_too(gpu, monkeypatch, capsys):
         usable_device()
 
 
-def test_a_wrong_replay_is_caught_and_steps_are_launched_instead(gpu, tiny_capture, tmp_path, monkeypatch, capsys):
+def test_a_wrong_replay_is_caught_and_steps_are_launched_instead(gpu, small_capture, tmp_path, monkeypatch, capsys):
     def stale(recorder, work):
         """It holds on to the values that it was recorded with."""
         outcome = work()
         return lambda: None, outcome
 
     monkeypatch.setattr(machine._Recorder, "record", stale)
-    pipeline = train(on_gpu(tiny_capture, tmp_path, 4, **QUICK))
+    pipeline = train(on_gpu(small_capture, tmp_path, 4, **QUICK))
     (line,) = (line for line in capsys.readouterr().out.splitlines() if "CUDA graph" in line)
     assert "a trial step's picture was off" in line
     assert pipeline.model.means.is_cuda and pipeline.course.replayer is None

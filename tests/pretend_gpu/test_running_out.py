@@ -16,25 +16,25 @@ from splatsure_ns.training.rows import tensors_of
 from tests.pretend_gpu.runs import QUICK, on_gpu
 from tests.splatsure_ns.runs import configure, prepare, scores, train
 
-STEPS = 12
+STEPS = 10
 DENSIFYING = QUICK | {"model__refine_every": 3, "model__warmup_length": 0, "model__stop_split_at": 30_000}
 TRAINING, KERNELS = "splatsure_ns.training", "splat_core.render.gpu.backend"
 
 
-def run_out_in(gpu, monkeypatch, name, *calls):
-    """At the first allocation in these calls of a function, counted from 1."""
+def run_out_in(gpu, monkeypatch, name, call):
+    """At the first allocation in this call of a function, counted from 1."""
     original, count = pkgutil.resolve_name(name), itertools.count(1)
 
     def failing(*arguments, **options):
-        gpu.memory.fails_next |= next(count) in calls
+        gpu.memory.fails_next |= next(count) == call
         return original(*arguments, **options)
 
     monkeypatch.setattr(name, failing)
 
 
 @pytest.fixture(scope="module")
-def undisturbed(tiny_capture, tmp_path_factory):
-    return scores(configure(tiny_capture, tmp_path_factory.mktemp("undisturbed"), STEPS, **DENSIFYING))["psnr"]
+def undisturbed(small_capture, tmp_path_factory):
+    return scores(configure(small_capture, tmp_path_factory.mktemp("undisturbed"), STEPS, **DENSIFYING))["psnr"]
 
 
 def assert_whole(trainer):
@@ -44,32 +44,40 @@ def assert_whole(trainer):
     assert len(open_scene(trainer.base_dir).gaussians) == model.num_points and trainer.steps_done == STEPS
 
 
+LR_STAGE = {
+    f"{TRAINING}.photo_fitting.PhotoFitting._first_exposures": 1,
+    f"{TRAINING}.step.TrainingStep.losses": 2,
+    f"{TRAINING}.forecast._timed": 1,
+    f"{TRAINING}.densification._scatter": 1,
+}
+BETWEEN_STAGES = {
+    "splatsure_ns.selective.fidelity.contributions": 3,
+    "splatsure_ns.upsamplers.restorer.Restorer.forward": 2,
+    f"{TRAINING}.supervision.sr_target": 3,
+}
+HR_STAGE = {
+    f"{TRAINING}.step.keep_off_camera": 6,
+    f"{KERNELS}.composite_backward": 16,
+    "splat_core.host.pipeline.SplatPipeline.score_held_out": 1,
+}
+
+
 @pytest.mark.parametrize(
-    ("stage", "calls", "options"),
-    [
-        (f"{TRAINING}.photo_fitting.PhotoFitting._first_exposures", [1], {}),
-        (f"{TRAINING}.step.TrainingStep.losses", [2], {}),
-        (f"{TRAINING}.densification._scatter", [1, 2], {}),
-        ("splatsure_ns.selective.fidelity.contributions", [5], {}),
-        ("splatsure_ns.upsamplers.restorer.Restorer.forward", [4], {}),
-        (f"{TRAINING}.supervision.sr_target", [3], {}),
-        (f"{TRAINING}.step.keep_off_camera", [7, 8], {}),
-        (f"{KERNELS}.composite_backward", [30, 31], {"fused_step": False}),
-        (f"{TRAINING}.forecast._timed", [1], {}),
-        ("splat_core.host.pipeline.SplatPipeline.score_held_out", [1], {}),
-    ],
-    ids=lambda value: value.rpartition(".")[2] if isinstance(value, str) else "",
+    ("stages", "options"),
+    [(LR_STAGE, {"model__lr_fraction": 0.6}), (BETWEEN_STAGES, {}), (HR_STAGE, {}), (HR_STAGE, {"fused_step": False})],
+    ids=["LR", "between", "HR", "HR unfused"],
 )
 def test_running_out_in_any_stage_ends_in_a_good_scene(
-    gpu, tiny_capture, tmp_path, monkeypatch, capsys, undisturbed, stage, calls, options
+    gpu, small_capture, tmp_path, monkeypatch, capsys, undisturbed, stages, options
 ):
-    config = on_gpu(tiny_capture, tmp_path, STEPS, **DENSIFYING | options)
-    config.steps_per_eval_image = 10
+    config = on_gpu(small_capture, tmp_path, STEPS, **DENSIFYING | options)
+    config.steps_per_eval_image = 8
     trainer = prepare(config)
-    run_out_in(gpu, monkeypatch, stage, *calls)
+    for name, call in stages.items():
+        run_out_in(gpu, monkeypatch, name, call)
     trainer.train()
-    assert gpu.memory.refusals == len(calls)
-    assert capsys.readouterr().out.count("ran out of") == len(calls) or "forecast" in stage
+    assert gpu.memory.refusals == len(stages)
+    assert capsys.readouterr().out.count("ran out of") == sum("forecast" not in name for name in stages)
     assert_whole(trainer)
     assert trainer.pipeline.get_average_eval_image_metrics()["psnr"] > undisturbed - 1
 
@@ -120,10 +128,12 @@ def test_a_planned_run_never_meets_the_limit(gpu, small_capture, tmp_path, capsy
 
 
 def shrink_the_card_at(gpu, trainer, when, share):
-    """As when another program takes its memory: this share of the most that the run has needed is left."""
+    """As when another program takes its memory: this share of what the last step needed is left."""
     iteration = trainer.train_iteration
 
     def hooked(step):
+        if step == when - 1:
+            gpu.memory.peak = 0
         if step == when:
             trainer.save_checkpoint()
             gpu.memory.limit = share * gpu.memory.peak
@@ -132,8 +142,8 @@ def shrink_the_card_at(gpu, trainer, when, share):
     trainer.train_iteration = hooked
 
 
-def test_when_another_program_takes_memory_the_scene_shrinks_and_the_run_remembers(gpu, tiny_capture, tmp_path):
-    trainer = prepare(on_gpu(tiny_capture, tmp_path, STEPS, **CROWDED))
+def test_when_another_program_takes_memory_the_scene_shrinks_and_the_run_remembers(gpu, small_capture, tmp_path):
+    trainer = prepare(on_gpu(small_capture, tmp_path, STEPS, **CROWDED))
     shrink_the_card_at(gpu, trainer, 6, share=0.55)
     trainer.train()
     assert_whole(trainer)
@@ -153,8 +163,8 @@ def test_large_targets_give_way_before_a_small_scene_does(gpu, small_capture, tm
     assert Run.at(trainer.base_dir).option("pipeline.model.max_gaussians") == 300
 
 
-def test_a_scene_is_not_ruined_to_fit_a_card_that_is_all_but_full(gpu, tiny_capture, tmp_path):
-    trainer = prepare(config := on_gpu(tiny_capture, tmp_path, STEPS, **CROWDED))
+def test_a_scene_is_not_ruined_to_fit_a_card_that_is_all_but_full(gpu, small_capture, tmp_path):
+    trainer = prepare(config := on_gpu(small_capture, tmp_path, STEPS, **CROWDED))
     shrink_the_card_at(gpu, trainer, 6, share=0.01)
     with pytest.raises(SystemExit, match="Close other programs"):
         trainer.train()

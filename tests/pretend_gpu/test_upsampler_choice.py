@@ -40,49 +40,49 @@ def trained(capture, output, **options):
 
 
 @pytest.mark.parametrize(("gigabytes", "tile"), [(12, None), (8, 192), (6, 128)])
-def test_auto_is_turbo_with_the_largest_tile_that_fits(gpu, stablesr, tiny_capture, tmp_path, gigabytes, tile):
+def test_auto_is_turbo_with_the_largest_tile_that_fits(gpu, stablesr, small_capture, tmp_path, gigabytes, tile):
     gpu.total_bytes = gigabytes * 2**30
-    trainer = trained(tiny_capture, tmp_path)
+    trainer = trained(small_capture, tmp_path)
     assert (stored(trainer, "name"), stored(trainer, "tile_size")) == ("stablesr-turbo", tile)
     scene_bytes = sum(part.nbytes for part in trainer.pipeline.model.gauss_params.values())
     assert len(stablesr.held) > 3 and max(stablesr.held) < 2 * scene_bytes  # With Adam's moments it would be 3.
 
 
-def test_what_cannot_fit_or_finish_is_not_even_downloaded(gpu, stablesr, tiny_capture, tmp_path, monkeypatch, capsys):
+def test_what_cannot_fit_or_finish_is_not_even_downloaded(gpu, stablesr, small_capture, tmp_path, monkeypatch, capsys):
     gpu.total_bytes = 4 * 2**30
-    assert stored(trained(tiny_capture, tmp_path / "small"), "name") == "builtin"
+    assert stored(trained(small_capture, tmp_path / "small"), "name") == "builtin"
     assert "builtin, not stablesr-turbo. It needs 4." in capsys.readouterr().out
     gpu.total_bytes = 24 * 2**30
-    monkeypatch.setattr("splatsure_ns.upsamplers.rehearsal._MOST_MINUTES", 1e-4)
-    assert stored(trained(tiny_capture, tmp_path / "long"), "name") == "builtin"
+    monkeypatch.setattr("splatsure_ns.upsamplers.rehearsal._MOST_MINUTES", 0)
+    assert stored(trained(small_capture, tmp_path / "long"), "name") == "builtin"
     assert "It would take at least" in capsys.readouterr().out and not stablesr.checks
 
 
-def test_a_slow_card_is_timed(gpu, stablesr, tiny_capture, tmp_path, monkeypatch, capsys):
-    clock = SimpleNamespace(perf_counter=lambda: 60.0 * len(stablesr.held))
+def test_a_slow_card_is_timed(gpu, stablesr, small_capture, tmp_path, monkeypatch, capsys):
+    clock = SimpleNamespace(perf_counter=lambda: 120.0 * len(stablesr.held))
     monkeypatch.setattr("splatsure_ns.upsamplers.tiles.upscaler.time", clock)
-    assert stored(trained(tiny_capture, tmp_path), "name") == "builtin"
-    assert "It would take about 14 minutes." in capsys.readouterr().out  # A minute for each photo.
+    assert stored(trained(small_capture, tmp_path), "name") == "builtin"
+    assert "It would take about 10 minutes." in capsys.readouterr().out  # Two for each photo.
 
 
-def test_with_no_network_auto_says_why_and_goes_on(gpu, tiny_capture, tmp_path, capsys):
-    assert stored(trained(tiny_capture, tmp_path), "name") == "builtin"
+def test_with_no_network_auto_says_why_and_goes_on(gpu, small_capture, tmp_path, capsys):
+    assert stored(trained(small_capture, tmp_path), "name") == "builtin"
     assert "builtin, not stablesr-turbo. Cannot download stablesr_turbo.ckpt" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("fault", [RuntimeError("no kernel image"), torch.OutOfMemoryError()], ids=repr)
-def test_a_failed_trial_makes_auto_builtin_and_stops_a_named_one(gpu, stablesr, tiny_capture, tmp_path, fault):
+def test_a_failed_trial_makes_auto_builtin_and_stops_a_named_one(gpu, stablesr, small_capture, tmp_path, fault):
     stablesr.fault = fault
-    assert stored(trained(tiny_capture, tmp_path / "auto"), "name") == "builtin"
+    assert stored(trained(small_capture, tmp_path / "auto"), "name") == "builtin"
     for name, options in {"named": {"upsampler__name": "stablesr-turbo"}, "paper": {"model__recipe": "paper"}}.items():
-        trainer = prepare(on_gpu(tiny_capture, tmp_path / name, 4, **AUTO | options))
+        trainer = prepare(on_gpu(small_capture, tmp_path / name, 4, **AUTO | options))
         with pytest.raises(SystemExit, match="(?s)(no kernel image|its smallest tile).*builtin"):
             trainer.train()
         assert trainer.steps_done == 0
 
 
-def test_a_failure_after_the_lr_stage_costs_auto_no_training(gpu, stablesr, tiny_capture, tmp_path):
-    trainer = prepare(on_gpu(tiny_capture, tmp_path, 4, **AUTO))
+def test_a_failure_after_the_lr_stage_costs_auto_no_training(gpu, stablesr, small_capture, tmp_path):
+    trainer = prepare(on_gpu(small_capture, tmp_path, 4, **AUTO))
     trainer.callbacks[-1].func = lambda step, finish=trainer.callbacks[-1].func: (
         finish(step),
         setattr(stablesr, "fault", torch.OutOfMemoryError()),

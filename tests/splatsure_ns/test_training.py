@@ -10,7 +10,6 @@ from nerfstudio.data.scene_box import OrientedBox
 from PIL import Image
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from splat_core.kernels import backends
 from splat_core.scenes.sample import write_sample_capture
 from tests.rosplat_ns.runs import reopen
 from tests.splat_core.capture.editing import add_masks, transforms, write_blender
@@ -168,17 +167,6 @@ def test_several_devices_are_refused(tiny_capture, tmp_path):
     config = configure(tiny_capture, tmp_path)
     config.machine.num_devices = 2
     with pytest.raises(SystemExit, match="one device"):
-        config.save_config()
-
-
-def test_a_gpu_without_a_compiler_gets_one_instruction_before_data_loads(tmp_path, monkeypatch):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
-    monkeypatch.setattr(backends, "_ready_on_gpu", backends._ready_on_gpu.__wrapped__)  # Not what a real GPU got.
-    monkeypatch.setattr("shutil.which", lambda _: None)
-    monkeypatch.setattr("importlib.util.find_spec", lambda _: None)
-    config = configure(tmp_path / "no such capture", tmp_path)
-    config.machine.device_type = "cuda"
-    with pytest.raises(SystemExit, match="nvcc is not on PATH"):
         config.save_config()
 
 

@@ -48,7 +48,7 @@ def told(monkeypatch, capsys):
 
 
 def test_with_no_gpu_or_a_hidden_one_there_is_nothing_to_explain(told, monkeypatch):
-    assert told(None) == ""
+    assert told(None) == told("No devices were found") == ""
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert told("RTX 3060, 581.15, 8.6") == ""
 

@@ -142,9 +142,9 @@ def test_srgs_upscales_every_pixel(tiny_capture, tmp_path):
 
 @pytest.mark.parametrize(
     ("recipe", "asked", "on_cuda"),
-    [("default", "auto", "stablesr-turbo"), ("paper", "auto", "stablesr"), ("default", "stablesr", "stablesr")],
+    [("paper", "auto", "stablesr"), ("default", "stablesr", "stablesr")],
 )
-def test_only_the_paper_s_recipe_takes_the_slow_upsampler_unasked(tmp_path, recipe, asked, on_cuda):
+def test_the_paper_s_recipe_takes_the_slow_upsampler_unasked(tmp_path, recipe, asked, on_cuda):
     pipeline = configure(tmp_path, tmp_path, model__recipe=recipe, upsampler__name=asked).pipeline
     for device in ("cuda", "cpu"):  # A resumed run resolves again, perhaps elsewhere.
         pipeline.resolve(torch.device(device), 1)

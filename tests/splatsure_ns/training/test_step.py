@@ -144,6 +144,7 @@ class Rerunner:
 
 def record_with(monkeypatch, recorder):
     monkeypatch.setattr("splatsure_ns.training.replay.can_record", lambda _: True)
+    monkeypatch.setattr("splatsure_ns.training.replay.replay_fault", lambda _: None)
     monkeypatch.setattr("splatsure_ns.training.replay.Recorder", lambda _: recorder)
     return recorder
 

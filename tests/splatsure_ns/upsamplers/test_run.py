@@ -238,7 +238,7 @@ def test_an_unwritable_cache_is_found_before_training(config):
 def test_resolving_names_and_paths(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("x4").mkdir()
-    assert UpsamplerConfig().resolved("cuda:1").name == "stablesr-turbo"
+    assert UpsamplerConfig().resolved("cuda:1").name == "auto"  # A trial decides.
     assert UpsamplerConfig().resolved(torch.device("cpu")).name == "builtin"
     assert UpsamplerConfig("diffusers:x4").resolved("cpu").name == f"diffusers:{tmp_path / 'x4'}"
     assert UpsamplerConfig("diffusers:some/repo").resolved("cpu").name == "diffusers:some/repo"
