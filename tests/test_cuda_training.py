@@ -2,6 +2,7 @@
 
 import traceback
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import gsplat
@@ -13,7 +14,7 @@ pytest.importorskip("nerfstudio")
 from tests.conftest import gsplat_fault, needs_cuda, needs_triton  # noqa: E402
 from tests.rosplat_ns import runs as rosplat_runs  # noqa: E402
 from tests.splatsure_ns import runs as splatsure_runs  # noqa: E402
-from tests.splatsure_ns.training.allocations import SHAPES, counted_and_peak  # noqa: E402
+from tests.splatsure_ns.training.allocations import SHAPES, peak_bytes  # noqa: E402
 
 pytestmark = needs_cuda
 
@@ -104,11 +105,10 @@ def test_only_gsplat_waits_for_the_gpu_in_a_splatsure_step(tiny_capture, tmp_pat
 
 
 @needs_triton
-@pytest.mark.parametrize(("shape", "fused"), [*((shape, True) for shape in SHAPES), ("many Gaussians", False)])
-def test_the_count_of_memory_is_over_the_real_peak_but_not_far(tmp_path, monkeypatch, shape, fused):
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_count_of_memory_is_over_the_real_peak_but_not_far(tmp_path, monkeypatch, shape):
     """Larger than on the pretend device, so that the libraries' workspaces count for little."""
-    gaussians, degree, (width, height) = SHAPES[shape]
-    larger = 25 * gaussians, degree, (5 * width, 5 * height)
-    counted, peak = counted_and_peak(tmp_path, monkeypatch, *larger, fused, torch.cuda.reset_peak_memory_stats)
-    print("RATIO", shape, fused, counted, peak)
-    assert 0.7 * counted < peak <= counted
+    count = replace(SHAPES[shape], gaussians=49 * SHAPES[shape].gaussians, photo_pixels=49 * SHAPES[shape].photo_pixels)
+    ratio = peak_bytes(tmp_path, monkeypatch, count, torch.cuda.reset_peak_memory_stats) / count.peak_bytes
+    print("RATIO", shape, ratio)
+    assert 0.7 < ratio <= 1

@@ -8,12 +8,13 @@ USABLE_SHARE = 0.8
 
 # In bytes. A test holds them to real allocations.
 _KEPT_PER_GAUSSIAN = 64  # Densification's statistics, and the scored copy.
-_WORK_PER_GAUSSIAN = 330
-_UNFUSED_COPIES = 4  # Of the parameters: activated, and the gradients of both.
-_PER_TARGET_PIXEL, _PER_PHOTO_PIXEL, _PER_ENTRY = 130, 110, 32
-_CHOOSING_PER_GAUSSIAN = 60
-# A scene decides how many entries the tiles' lists have. These are above the real captures that were measured.
-_ENTRIES_PER_GAUSSIAN, _ENTRIES_PER_PIXEL = 4, 4
+_CHOOSING_PER_GAUSSIAN, _WORK_PER_GAUSSIAN = 90, 260
+_UNFUSED_COPIES = 3  # Of the parameters: activated, and the gradients of both.
+_PER_TARGET_PIXEL, _PER_PHOTO_PIXEL = 165, 110
+_PER_ENTRY, _PER_SORTED_ENTRY = 4, 40
+_WAITING_PER_TARGET_PIXEL = 12  # The target, and a graph's copy of it.
+# The scene decides how many entries the tiles' lists have. A walk round a building needs 3.6 a pixel, before any spare.
+_ENTRIES_PER_GAUSSIAN, _ENTRIES_PER_PIXEL = 4, 5
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,9 @@ class Footprint:
         parameters = 4 * (11 + 3 * (self.sh_degree + 1) ** 2)
         with_adam = 3 * parameters
         work = _WORK_PER_GAUSSIAN + (0 if self.fused else _UNFUSED_COPIES * parameters)
+        listing = _PER_SORTED_ENTRY * self.entries + _WAITING_PER_TARGET_PIXEL * self._target_pixels
         images = _PER_TARGET_PIXEL * self._target_pixels + _PER_PHOTO_PIXEL * self.photo_pixels
-        step = work * self.gaussians + images + _PER_ENTRY * self.entries
+        step = work * self.gaussians + max(listing, images + _PER_ENTRY * self.entries)
         growth = (with_adam + _CHOOSING_PER_GAUSSIAN) * self.gaussians
         return self.cached_bytes + (with_adam + _KEPT_PER_GAUSSIAN) * self.gaussians + max(step, growth)
 

@@ -14,6 +14,7 @@ _PROPERTIES = {"device": GPU, "is_cuda": True, "is_cpu": False}
 _INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_", "_unsafe_index"}
 _CROSS_DEVICES = {"copy_", "_foreach_copy_", "set_", "_has_compatible_shallow_copy_type", "is_same_size"}
 _WAITS = {"_local_scalar_dense", "nonzero", "masked_select", "_unique2"}
+_SORT_BYTES = 16  # CUDA's radix sort also holds the first indices, and a second set of indices and keys.
 
 
 class _Destination(threading.local):
@@ -69,6 +70,8 @@ class Operations(TorchDispatchMode):
                 for tensor in tensors_in(result):
                     if id(storage_of(tensor)) not in given:
                         self._ledger.admit(tensor)
+            if has_gpu_input and name == "sort" and inputs[0].dim() == 1:
+                self._ledger.admit(torch.empty(len(inputs[0]), _SORT_BYTES + inputs[0].itemsize, dtype=torch.uint8))
             return result
 
     def _fault(self, name, args, inputs):

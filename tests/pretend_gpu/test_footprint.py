@@ -2,15 +2,14 @@
 
 import pytest
 
-from tests.splatsure_ns.training.allocations import SHAPES, counted_and_peak
+from tests.splatsure_ns.training.allocations import SHAPES, peak_bytes
 
 
-@pytest.mark.parametrize(("shape", "fused"), [*((shape, True) for shape in SHAPES), ("many Gaussians", False)])
-def test_the_count_is_over_the_real_peak_but_not_far(gpu, tmp_path, monkeypatch, shape, fused):
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_count_is_over_the_real_peak_but_not_far(gpu, tmp_path, monkeypatch, shape):
     def begin():
         gpu.allocate_as_triton()
         gpu.memory.peak = gpu.memory.held
 
-    counted, peak = counted_and_peak(tmp_path, monkeypatch, *SHAPES[shape], fused, begin)
-    print("RATIO", shape, fused, counted, peak)
-    assert 0.7 * counted < peak <= counted
+    ratio = peak_bytes(tmp_path, monkeypatch, SHAPES[shape], begin) / SHAPES[shape].peak_bytes
+    assert 0.7 < ratio <= 1
