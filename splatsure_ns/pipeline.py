@@ -40,7 +40,6 @@ class SplatsurePipeline(SplatPipeline):
         return length.suited_steps(self.datamanager.photo_sizes, self.device.type)
 
     def course_for(self, job: Job) -> SplatsureCourse:
-        self.datamanager.read_every_photo()
         self.course = SplatsureCourse(job, self.config, self.model, self.datamanager)
         return self.course
 

@@ -48,7 +48,10 @@ def make(options: MakeOptions) -> None:
             prepare_capture(footage, capture)
 
         print(headings[_TRAINING[options.method]], flush=True)
-        on_cpu_if_need_be(partial(train, options, capture), device, "the scene")
+        if options.fast:
+            on_cpu_if_need_be(partial(train, options, capture), device, "the scene")
+        else:  # It makes room itself.
+            train(options, capture, device)
         scene, stored = open_scene(run), Run.at(run)
         photos = capture_of(stored, capture)  # A finished run has not looked at them.
         results = Results(output, workspace, stored.checkpoint)

@@ -48,6 +48,10 @@ class Course:
         """Around each step, whoever takes it."""
         return iteration()
 
+    def with_room(self, work: Callable[[], Result]) -> Result:
+        """For work on the scene that is safe to repeat if memory runs out."""
+        return work()
+
     def free_working_memory(self) -> None:
         """Before work that needs as much as a step does."""
 

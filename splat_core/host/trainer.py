@@ -167,8 +167,6 @@ class SplatTrainer(Trainer):
         """Starts to save the state after the last whole step, whatever the host's loop counter says."""
         with self.train_lock:
             if self._steps_saved != self.steps_done:
-                if self._course.has_changed_options:
-                    self._as_asked.write()
                 self._saver.save(self._last_step(), self._state)
                 self._steps_saved = self.steps_done
 
@@ -176,7 +174,9 @@ class SplatTrainer(Trainer):
         return max(0, self.steps_done - 1)
 
     def _state(self) -> dict[str, Any]:
-        self.pipeline.before_save()
+        self._course.with_room(self.pipeline.before_save)
+        if self._course.has_changed_options:
+            self._as_asked.write()
         return {
             "step": self._last_step(),
             "steps_done": self.steps_done,

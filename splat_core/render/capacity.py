@@ -6,6 +6,8 @@ import torch
 from jaxtyping import Int
 from torch import Tensor
 
+SORTED_AT_ONCE = 2**23
+"""Of the entries. Sorting takes 32 bytes for each, and a 4K view can have 100 million."""
 _ROOM, _LEAST_ROOM = 1.3, 1.1  # Over the most that a render has needed.
 _SPARE = 4096
 

@@ -104,7 +104,7 @@ class SplatsureCourse(Course):
     def before_step(self, step: int) -> None:
         """Slow at the boundary, and safe to interrupt: it leaves the Gaussians as they are."""
         self._model.step = step
-        self._fitted(step, lambda: self._supervise(step))
+        self.with_room(lambda: self._supervise(step))
 
     def attempt(self, step: int, iteration: Callable[[], Result]) -> Result:
         """A step that is cut short leaves each Gaussian whole, moved or not, so it can be taken again."""
@@ -116,7 +116,7 @@ class SplatsureCourse(Course):
                 self.step.finish()
             return result
 
-        return self._fitted(step, whole)
+        return self.with_room(whole)
 
     def free_working_memory(self) -> None:
         if self.replayer is not None:
@@ -136,15 +136,15 @@ class SplatsureCourse(Course):
         return *self.replayer.run(plan, visit, self.step.state()), self.metrics()
 
     def after_step(self, step: int) -> None:
-        self._fitted(step, lambda: self._refine(step))
+        self.with_room(lambda: self._refine(step))
 
-    def _fitted(self, step: int, work: Callable[[], Result]) -> Result:
+    def with_room(self, work: Callable[[], Result]) -> Result:
         def make_room() -> None:
             self.step.forget()
             if self.replayer is not None:
                 self.replayer.start_over()
             scale = self._data.output_scale
-            self._room.make(scale if step >= self.stages.boundary else 1)
+            self._room.make(scale if self._model.step >= self.stages.boundary else 1)
             self.has_changed_options = True
             if self._data.output_scale < scale:
                 self.supervision = None

@@ -3,6 +3,8 @@
 import bisect
 from dataclasses import dataclass, replace
 
+from splat_core.render.capacity import SORTED_AT_ONCE
+
 USABLE_SHARE = 0.8
 """Of the free memory. The rest is for fragments, libraries' workspaces, the viewer and other programs."""
 
@@ -11,10 +13,10 @@ _KEPT_PER_GAUSSIAN = 64  # Densification's statistics, and the scored copy.
 _CHOOSING_PER_GAUSSIAN, _WORK_PER_GAUSSIAN = 90, 260
 _UNFUSED_COPIES = 3  # Of the parameters: activated, and the gradients of both.
 _PER_TARGET_PIXEL, _PER_PHOTO_PIXEL = 165, 110
-_PER_ENTRY, _PER_SORTED_ENTRY = 4, 40
+_PER_ENTRY, _PER_UNSORTED_ENTRY, _PER_SORTING_ENTRY = 4, 12, 32
 _WAITING_PER_TARGET_PIXEL = 12  # The target, and a graph's copy of it.
-# The scene decides how many entries the tiles' lists have. A walk round a building needs 3.6 a pixel, before any spare.
-_ENTRIES_PER_GAUSSIAN, _ENTRIES_PER_PIXEL = 4, 5
+# The scene decides how many entries the tiles' lists have. A walk round a building needs up to 8 a pixel.
+_ENTRIES_PER_GAUSSIAN, _ENTRIES_PER_PIXEL = 4, 12
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class Footprint:
         parameters = 4 * (11 + 3 * (self.sh_degree + 1) ** 2)
         with_adam = 3 * parameters
         work = _WORK_PER_GAUSSIAN + (0 if self.fused else _UNFUSED_COPIES * parameters)
-        listing = _PER_SORTED_ENTRY * self.entries + _WAITING_PER_TARGET_PIXEL * self._target_pixels
+        sorting = _PER_UNSORTED_ENTRY * self.entries + _PER_SORTING_ENTRY * min(self.entries, SORTED_AT_ONCE)
+        listing = sorting + _WAITING_PER_TARGET_PIXEL * self._target_pixels
         images = _PER_TARGET_PIXEL * self._target_pixels + _PER_PHOTO_PIXEL * self.photo_pixels
         step = work * self.gaussians + max(listing, images + _PER_ENTRY * self.entries)
         growth = (with_adam + _CHOOSING_PER_GAUSSIAN) * self.gaussians

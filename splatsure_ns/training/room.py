@@ -32,8 +32,10 @@ class Room:
     """The budget of Gaussians and the scale are the run's own options, so a resumed run keeps what was decided."""
 
     def __init__(self, job: Job, model: SplatsureModel, data: SplatsureDataManager, fused: bool) -> None:
+        """Reads the photos, and plans for what they leave."""
         self._job, self._model, self._data, self._fused = job, model, data, fused
         self._device, self._most_gaussians = model.device, 0
+        until_it_fits(data.read_every_photo, self._move_photos_off)
         given = model.config.max_gaussians
         model.config.max_gaussians = given or model.recipe.budget(data.photo_sizes, self._device.type)
         if self._device.type == "cuda" and (given is None or job.first_step == 0):
@@ -55,14 +57,13 @@ class Room:
         try:
             yield
         finally:
-            self._bring_back()
+            until_it_fits(lambda: move(self._tensors(), self._device), self._move_photos_off)
 
     def make(self, scale: int) -> None:
         """After memory ran out in work at this scale. What costs no quality goes first."""
         model, data = self._model, self._data
         if data.images.bytes_on_device:
-            data.images.leave_device()
-            announce("The GPU ran out of memory. Training goes on with the photos in the host's memory.")
+            self._move_photos_off()
             return
         self._most_gaussians = max(self._most_gaussians, model.num_points)
         too_much = self._footprint(model.num_points or self.budget, scale).peak_bytes
@@ -107,13 +108,11 @@ class Room:
     def _tensors(self) -> list[Tensor]:
         return tensors_of(self._model.gauss_params, self._job.optimizers)
 
-    def _bring_back(self) -> None:
-        def give_up() -> None:
-            if not self._data.images.bytes_on_device:
-                raise self._too_small()
-            self._data.images.leave_device()
-
-        until_it_fits(lambda: move(self._tensors(), self._device), give_up)
+    def _move_photos_off(self) -> None:
+        if not self._data.images.bytes_on_device:
+            raise self._too_small()
+        self._data.images.leave_device()
+        announce("The GPU ran out of memory. Training goes on with the photos in the host's memory.")
 
     def _thin_out(self) -> None:
         model, optimizers = self._model, self._job.optimizers

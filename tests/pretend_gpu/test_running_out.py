@@ -45,6 +45,7 @@ def assert_whole(trainer):
 
 
 LR_STAGE = {
+    "splat_core.host.datamanager.SplatDataManager.eval_item": 1,
     f"{TRAINING}.photo_fitting.PhotoFitting._first_exposures": 1,
     f"{TRAINING}.step.TrainingStep.losses": 2,
     f"{TRAINING}.forecast._timed": 1,
@@ -54,6 +55,7 @@ BETWEEN_STAGES = {
     "splatsure_ns.selective.fidelity.contributions": 3,
     "splatsure_ns.upsamplers.restorer.Restorer.forward": 2,
     f"{TRAINING}.supervision.sr_target": 3,
+    "splatsure_ns.model.SplatsureModel.prepare_drawing": 1,
 }
 HR_STAGE = {
     f"{TRAINING}.step.keep_off_camera": 6,

@@ -6,9 +6,10 @@ import torch
 import triton.language as tl
 from jaxtyping import Int
 from torch import Tensor
+from torch.nn.functional import pad
 
 from splat_core.kernels.gpu import Block, Pointer, kernel, programs_for
-from splat_core.render.capacity import Capacity
+from splat_core.render.capacity import SORTED_AT_ONCE, Capacity
 from splat_core.render.gpu.rows import rows_of, three
 from splat_core.render.layout import BOTTOM, COLUMNS, CONIC_XX, DEPTH, LEFT, LOG_OPACITY, RIGHT, TOP, X, Y
 from splat_core.render.passes import Splats
@@ -121,9 +122,35 @@ def list_by_tile(splats: Splats, width: int, height: int, tilted: bool, capacity
     owners, tail = counts.new_empty(room), counts.new_empty(3)
     limits = room, max(_MOST_TAIL_VISITS // tiles, 1)
     _emit(programs_for(room, _ENTRIES), splats, order, ends, count, width, height, tilted, *limits, keys, owners, tail)
-    keys, moved = keys.sort(stable=True)
     entries = counts.new_empty(room + count)
-    torch.index_select(owners, 0, moved, out=entries[:room])
     entries[room:] = order
-    starts = torch.searchsorted(keys, torch.arange(tiles + 1, dtype=keys.dtype, device=keys.device), out_int32=True)
-    return Tiling(entries, starts, tail)
+    return Tiling(entries, _sort_by_tile(keys, owners, tiles, entries[:room]), tail)
+
+
+def _sort_by_tile(
+    keys: Int[Tensor, " room"], owners: Int[Tensor, " room"], tiles: int, entries: Int[Tensor, " room"]
+) -> Int[Tensor, " tiles+1"]:
+    """Stably, into `entries`. Gives each key's first place. Many are sorted in parts, which are then interleaved."""
+    every_key = torch.arange(tiles + 1, dtype=keys.dtype, device=keys.device)
+    if len(keys) <= SORTED_AT_ONCE:
+        keys, moved = keys.sort(stable=True)
+        torch.index_select(owners, 0, moved, out=entries)
+        return torch.searchsorted(keys, every_key, out_int32=True)
+
+    parts = list(zip(keys.split(SORTED_AT_ONCE), owners.split(SORTED_AT_ONCE), strict=True))
+    for part_keys, part_owners in parts:
+        _sort_in_place(part_keys, part_owners)
+    firsts = torch.stack([torch.searchsorted(part_keys, every_key) for part_keys, _ in parts])
+    # An entry moves back past the earlier parts' keys up to its own, and past the later parts' lower keys.
+    nexts = pad(firsts[:, 1:], (0, 1), value=SORTED_AT_ONCE)
+    shifts = (nexts.cumsum(0) - nexts) + (firsts.sum(0) - firsts.cumsum(0))
+    for (part_keys, part_owners), shift in zip(parts, shifts, strict=True):
+        places = shift.index_select(0, part_keys.int()).add_(torch.arange(len(part_keys), device=keys.device))
+        entries.scatter_(0, places, part_owners)
+    return firsts.sum(0, dtype=torch.int32)
+
+
+def _sort_in_place(keys: Int[Tensor, " n"], owners: Int[Tensor, " n"]) -> None:
+    ordered, moved = keys.sort(stable=True)
+    keys.copy_(ordered)
+    owners.copy_(owners.index_select(0, moved))

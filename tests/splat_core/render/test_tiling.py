@@ -10,6 +10,7 @@ from splat_core.gaussians import Gaussians
 from splat_core.render import RenderOptions, render
 from splat_core.render.capacity import Capacity
 from splat_core.view import View
+from tests.conftest import needs_triton
 from tests.splat_core.render.dense import dense_render, some_gaussians, some_view
 from tests.splat_core.render.test_render import assert_near, count_for, leaves, view_for, weighted_sum
 
@@ -43,6 +44,22 @@ def test_a_tile_walks_no_more_of_the_tail_than_its_share_and_then_teaches_nothin
     assert_near(rendering.color, dense_render(scene[depths.argsort()[:10]], view)[0], tolerance=2e-4)
     weighted_sum([rendering.color]).backward()
     assert not ours.means.grad.any()
+
+
+@needs_triton
+@pytest.mark.parametrize("at_once", [1, 7, 50, 99, 100])
+def test_entries_sorted_in_parts_come_out_as_from_one_stable_sort(device, monkeypatch, at_once):
+    from splat_core.render.gpu import tiling
+
+    monkeypatch.setattr(tiling, "SORTED_AT_ONCE", at_once)
+    keys = torch.tensor([0, 2, 3, 7, 9], dtype=torch.int16)[torch.randint(5, (100,))]  # 9 is past the last tile.
+    owners, entries = (
+        torch.arange(100, dtype=torch.int32, device=device),
+        torch.full((100,), -1, dtype=torch.int32).to(device),
+    )
+    starts = tiling._sort_by_tile(keys.to(device, copy=True), owners, 9, entries)
+    assert entries.tolist() == sorted(range(100), key=keys.tolist().__getitem__)
+    assert starts.tolist() == [int((keys < key).sum()) for key in range(10)] and starts.dtype == torch.int32
 
 
 def test_a_capacity_waits_at_first_and_then_follows_what_renders_need():
