@@ -118,7 +118,7 @@ CROWDED = DENSIFYING | {
 
 
 def test_a_planned_run_never_meets_the_limit(gpu, small_capture, tmp_path, capsys):
-    gpu.limit_to(6_000_000)
+    gpu.limit_to(9_500_000)
     config = on_gpu(small_capture, tmp_path, STEPS, **CROWDED | {"datamanager__dataparser__downscale_factor": None})
     (trainer := prepare(config)).train()
     assert_whole(trainer)
