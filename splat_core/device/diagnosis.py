@@ -85,12 +85,11 @@ def _remedy(card: Card) -> str:
     if not builds:
         return "No current build of torch supports this card."
     build = builds[0]
-    install = (
-        f"pip install --force-reinstall torch torchvision --index-url https://download.pytorch.org/whl/{build.tag}"
-    )
+    index = f"https://download.pytorch.org/whl/{build.tag}"
+    install = f"`pip uninstall -y torch torchvision` and `pip install torch torchvision --index-url {index}`."
     if _is_older(card.driver, build.oldest_driver):
-        return f"Update NVIDIA's driver to {build.oldest_driver} or later, then run: {install}"
-    return f"To mend it, run: {install}"
+        return f"Update NVIDIA's driver to {build.oldest_driver} or later, then run {install}"
+    return f"To mend it, run {install}"
 
 
 def _is_older(driver: str, major: int) -> bool:

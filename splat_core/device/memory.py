@@ -9,8 +9,8 @@ from typing import TypeVar
 import torch
 
 Result = TypeVar("Result")
-# Only torch's own allocator raises a class of its own.
-_OUT_OF_MEMORY = re.compile(r"out of memory|CUBLAS_STATUS_ALLOC_FAILED|CUDNN_STATUS_\w*ALLOC\w*_FAILED")
+# Only torch's own allocator raises a class of its own. The last two are how cuFFT and cuDNN put it.
+_OUT_OF_MEMORY = re.compile(r"out of memory|ALLOC\w*_FAILED|CUFFT_INTERNAL_ERROR|unable to find an engine")
 
 
 def available_bytes(device: torch.device) -> int:

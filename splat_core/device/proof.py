@@ -34,12 +34,16 @@ def backend_fault(backend: Backend, device: torch.device, afresh: bool = False) 
     """Why it cannot run, or how its step differs from the CPU's."""
 
     def check() -> str | None:
-        expected = Trial(torch.device("cpu")).plain()
+        cpu = torch.device("cpu")
+        expected, large = Trial(cpu).plain(), Trial(cpu).crowded()
         with trying(backend):
             if backend == "gsplat":
                 return disagreement(Trial(device).plain(), expected, _GSPLAT_TOLERANCE)
-            fault = disagreement(Trial(device).plain(), expected, _ROUNDING)
-            return fault or disagreement(Trial(device).fused(), expected, _ROUNDING)
+            return (
+                disagreement(Trial(device).plain(), expected, _ROUNDING)
+                or disagreement(Trial(device).fused(), expected, _ROUNDING)
+                or disagreement(Trial(device).crowded(), large, _ROUNDING)
+            )
 
     if blocked := obstacle(backend):
         return blocked

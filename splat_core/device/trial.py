@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from jaxtyping import Int
 from torch import Tensor
 
 from splat_core.gaussians import Gaussians
@@ -21,6 +22,17 @@ from splat_core.view import View
 Outcome = dict[str, Tensor]
 _COUNT, _WIDTH, _HEIGHT = 150, 44, 28  # None is a whole number of blocks or tiles.
 _ADAM = (1.0, 1.0, 0.1, 0.001, 0.01)  # With so large an ε, a step follows its gradient and not the rounding.
+_STRIP_WIDTH = 8 * 2**15
+
+
+class _HalfTheRoom(Capacity):
+    def entries(self, size: tuple[int, int], needed: Int[Tensor, ""]) -> int:
+        return int(needed) // 2
+
+
+def _activated(stored: Fields) -> Gaussians:
+    colors = torch.cat([stored.dc, stored.rest], dim=1).unflatten(1, (-1, 3))
+    return Gaussians(stored.means, stored.quats, stored.scales.exp(), stored.opacities[:, 0].sigmoid(), colors)
 
 
 class Trial:
@@ -46,9 +58,7 @@ class Trial:
     def plain(self) -> Outcome:
         """By autograd, on any backend."""
         leaves = Fields._make(value.detach().requires_grad_() for value in self._values)
-        colors = torch.cat([leaves.dc, leaves.rest], dim=1).unflatten(1, (-1, 3))
-        scene = Gaussians(leaves.means, leaves.quats, leaves.scales.exp(), leaves.opacities[:, 0].sigmoid(), colors)
-        picture = self._learn_from(render(scene, self._view, RenderOptions(depth=True)))
+        picture = self._learn_from(render(_activated(leaves), self._view, RenderOptions(depth=True)))
         settings: Any = _ADAM
         for value, first, second, leaf in zip(
             self._values, self._lesson.firsts, self._lesson.seconds, leaves, strict=True
@@ -58,9 +68,15 @@ class Trial:
 
     @torch.enable_grad()
     def fused(self, capacity: Capacity | None = None) -> Outcome:
-        options = replace(RenderOptions(), capacity=capacity)
+        options = RenderOptions(capacity=capacity)
         scene = LearningScene(self._values, MAX_SH_DEGREE, self._lesson, self._view, options)
         return self._outcome(self._learn_from(scene.rendering))
+
+    def crowded(self) -> Outcome:
+        """A picture as 4K views are drawn: with more tiles than 16 bits count, and with lists that run short."""
+        strip = replace(self._view, width=_STRIP_WIDTH, height=1)
+        options = RenderOptions(capacity=_HalfTheRoom(patience=0))
+        return {"large picture": render(_activated(self._values), strip, options).color[:, :_WIDTH]}
 
     def replayed(self) -> Outcome:
         """The fused step, recorded on a scene that has moved on and replayed on the first."""

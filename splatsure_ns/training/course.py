@@ -10,7 +10,7 @@ import torch
 from gsplat.strategy import ops
 from torch import Tensor
 
-from splat_core.device.memory import until_it_fits
+from splat_core.device.memory import release_memory, until_it_fits
 from splat_core.errors import UserError
 from splat_core.host.course import Course, Job, Result
 from splat_core.host.forecast import in_words
@@ -58,7 +58,7 @@ class SplatsureCourse(Course):
         self._room = Room(job, model, data, fused=unfused is None)
 
         def fitted(work: Callable[[], Result]) -> Result:
-            return until_it_fits(work, lambda: self._room.make(scale=1))
+            return until_it_fits(work, self._room.make)
 
         flaws = fitted(lambda: flaws_of(model, data))
         self._upsampling = Upsampling(config.upsampler, data, flaws, self._room)
@@ -142,9 +142,10 @@ class SplatsureCourse(Course):
         def make_room() -> None:
             self.step.forget()
             if self.replayer is not None:
-                self.replayer.start_over()
+                self.replayer.forget()
+            release_memory()
             scale = self._data.output_scale
-            self._room.make(scale if self._model.step >= self.stages.boundary else 1)
+            self._room.make()
             self.has_changed_options = True
             if self._data.output_scale < scale:
                 self.supervision = None

@@ -51,7 +51,11 @@ class PhotoFitting:
         if model.recipe.fit_blur and flaws.blur and not len(model.photos.blurs):
             model.photos.blurs = model.means.new_zeros(len(views), 3)
         if model.recipe.fit_exposure and not len(model.photos.exposures):
-            self._first_exposures(data)
+            try:
+                self._first_exposures(data)
+            except RuntimeError:  # If memory ran out, the next try must not take them for fitted.
+                model.photos.exposures = model.photos.exposures[:0]
+                raise
 
     @torch.no_grad()
     def _first_exposures(self, data: SplatsureDataManager) -> None:

@@ -50,7 +50,7 @@ class Replayer:
         self._rehearsed: set[Hashable] = set()
         self._recordings: dict[Hashable, _Recording] = {}
         self._places: list[tuple[int, int]] = []
-        self._steps, self._has_failed = 0, False
+        self._photos, self._steps, self._has_failed, self._has_just_waited = photos, 0, False, False
         # The photos come in shuffled epochs, and any stretch of two holds a whole one.
         self._round_start, self._round_length = 0, 2 * photos
 
@@ -58,7 +58,9 @@ class Replayer:
         """`state` is each tensor that a step keeps and that may be replaced between steps, the centres first."""
         self._drop_what_is_stale([(tensor.data_ptr(), len(tensor)) for tensor in state])
         kind = plan, _mapped(visit, lambda tensor: (tensor.shape, tensor.dtype))
-        if kind in self._rehearsed and kind not in self._recordings and not self._has_failed:
+        # While every other step still waits, a graph would be dropped again at once.
+        is_worth_it = not (self._has_failed or self._has_just_waited)
+        if is_worth_it and kind in self._rehearsed and kind not in self._recordings:
             self._record(kind, plan, visit)
         if recording := self._recordings.get(kind):
             for own, given in zip(recording.inputs, _tensors(visit), strict=True):
@@ -68,7 +70,8 @@ class Replayer:
         self.drop_graphs()  # Their memory and a plain step's might not fit together.
         waits = self._capacity.waits
         outcome = self._recorder.rehearse(lambda: self._step(plan, visit, self._capacity))
-        if self._capacity.waits == waits:
+        self._has_just_waited = self._capacity.waits > waits
+        if not self._has_just_waited:
             self._rehearsed.add(kind)
         return outcome
 
@@ -80,15 +83,19 @@ class Replayer:
             self._capacity.refit(places[0][1] / (self._places or places)[0][1], ends_round)
             self._round_start = self._steps if ends_round else self._round_start
             self._places = places
-            self.start_over()
+            self._drop_all()
 
-    def start_over(self) -> None:
-        """Each kind of step is rehearsed again."""
+    def forget(self) -> None:
+        """The graphs, and how long their lists were."""
+        self._drop_all()
+        self._capacity = Capacity(patience=self._photos)
+
+    def _drop_all(self) -> None:
         self._rehearsed.clear()
         self.drop_graphs()
 
     def drop_graphs(self) -> None:
-        """Always all together: they share their memory, and torch miscounts it if only some go (pytorch#193402)."""
+        """Always all together: freeing one frees cuBLAS's workspace, which the others use (pytorch#193402)."""
         if self._recordings:
             self._capacity.is_tight()  # For its wait: no replay may be in flight.
         self._recordings.clear()
@@ -101,7 +108,7 @@ class Replayer:
         except Exception as error:  # A fault of the step's own will show again when it runs plainly.
             _say_not_replayed(f"recording failed ({first_line(error)})")
             self._has_failed = True
-            self.start_over()
+            self._drop_all()
         else:
             self._recordings[kind] = _Recording(_tensors(own), replay, outcome)
 

@@ -16,7 +16,7 @@ from splat_core.device.memory import available_bytes, release_memory, until_it_f
 from splat_core.errors import UserError
 from splat_core.host.forecast import announce
 from splatsure_ns.training.footprint import USABLE_SHARE, Footprint
-from splatsure_ns.training.rows import gathered, install, move, tensors_of
+from splatsure_ns.training.rows import drop_half_made_state, gathered, install, move, tensors_of
 
 if TYPE_CHECKING:
     from splat_core.host.course import Job
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from splatsure_ns.model import SplatsureModel
 
 _CUT = 0.8
+_STEPS_BETWEEN_FREE_TRIES = 200
 _LEAST_SHARE = 1 / 8  # Of the scene. Better to stop than to ruin it for another program's passing need.
 _FEWEST_PLANNED = 1000
 
@@ -34,7 +35,7 @@ class Room:
     def __init__(self, job: Job, model: SplatsureModel, data: SplatsureDataManager, fused: bool) -> None:
         """Reads the photos, and plans for what they leave."""
         self._job, self._model, self._data, self._fused = job, model, data, fused
-        self._device, self._most_gaussians = model.device, 0
+        self._device, self._most_gaussians, self._next_free_try = model.device, 0, 0
         until_it_fits(data.read_every_photo, self._move_photos_off)
         given = model.config.max_gaussians
         model.config.max_gaussians = given or model.recipe.budget(data.photo_sizes, self._device.type)
@@ -59,15 +60,20 @@ class Room:
         finally:
             until_it_fits(lambda: move(self._tensors(), self._device), self._move_photos_off)
 
-    def make(self, scale: int) -> None:
-        """After memory ran out in work at this scale. What costs no quality goes first."""
+    def make(self) -> None:
+        """After memory ran out. What costs no quality goes first, and a passing shortage costs little."""
         model, data = self._model, self._data
+        drop_half_made_state(self._job.optimizers)
+        if model.step >= self._next_free_try:
+            self._next_free_try = model.step + _STEPS_BETWEEN_FREE_TRIES
+            announce("The GPU ran out of memory. Training goes on with its working memory cleared.")
+            return
         if data.images.bytes_on_device:
             self._move_photos_off()
             return
         self._most_gaussians = max(self._most_gaussians, model.num_points)
-        too_much = self._footprint(model.num_points or self.budget, scale).peak_bytes
-        fitted = self._footprint(self.budget, data.output_scale).within(_CUT * too_much)
+        planned = self._footprint()
+        fitted = planned.within(_CUT * planned.peak_bytes)
         if fitted.gaussians <= _LEAST_SHARE * self._most_gaussians:
             raise self._too_small()
         self._take(fitted)
@@ -76,7 +82,7 @@ class Room:
             self._thin_out()
 
     def _plan(self, keeps_budget: bool) -> None:
-        wanted = self._footprint(self.budget, self._data.output_scale)
+        wanted = self._footprint()
         allowed = USABLE_SHARE * available_bytes(self._device)
         fitted = wanted.within(allowed, keeps_scale=not self._data.chooses_scale)
         if fitted.gaussians < min(_FEWEST_PLANNED, wanted.gaussians):  # The user's scale leaves no room for a scene.
@@ -92,10 +98,10 @@ class Room:
         if fitted.scale < self._data.output_scale:
             self._data.lower_scale(fitted.scale)
 
-    def _footprint(self, gaussians: int, scale: int) -> Footprint:
+    def _footprint(self) -> Footprint:
         data, degree = self._data, self._model.config.sh_degree or 0
         pixels = max(width * height for width, height in data.photo_sizes)
-        return Footprint(gaussians, degree, pixels, scale, self._fused, data.images.bytes_on_device)
+        return Footprint(self.budget, degree, pixels, data.output_scale, self._fused, data.images.bytes_on_device)
 
     def _too_small(self) -> UserError:
         width, height = max(self._data.photo_sizes)

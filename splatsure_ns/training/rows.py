@@ -46,3 +46,11 @@ def move(tensors: Iterable[Tensor], device: torch.device | str) -> None:
     """In place and one at a time, so that no more memory is needed than they take in the end."""
     for tensor in tensors:
         tensor.grad, tensor.data = None, tensor.data.to(device)
+
+
+def drop_half_made_state(optimizers: Optimizers) -> None:
+    """Adam makes its moments one by one in its first step, and would not finish them in another."""
+    for optimizer in optimizers.values():
+        for state in optimizer.state.values():
+            if isinstance(optimizer, torch.optim.Adam) and "exp_avg_sq" not in state:
+                state.clear()

@@ -23,8 +23,8 @@ class Ledger:
         self.limit = math.inf
         self.refusals = 0
         """How often memory has run out."""
-        self.fails_next = False
-        """Whether it will at the next allocation, whatever the limit."""
+        self.fails_in = 0
+        """At which allocation from now it will, whatever the limit."""
         self.is_recording = False
         self.faults = set()
         """What CUDA would have refused, and where."""
@@ -34,8 +34,9 @@ class Ledger:
         if hasattr(storage, "is_on_gpu") or storage.device.type != "cpu":
             return tensor
         size = storage.nbytes()
-        if self.fails_next or self.held + size > self.limit:
-            self.fails_next, self.refusals = False, self.refusals + 1
+        self.fails_in -= 1
+        if self.fails_in == 0 or self.held + size > self.limit:
+            self.refusals += 1
             raise torch.OutOfMemoryError(f"CUDA out of memory. Tried to allocate {size} bytes.")
         storage.is_on_gpu = True
         self.held += size

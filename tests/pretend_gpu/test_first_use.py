@@ -112,7 +112,7 @@ def test_the_answer_is_remembered_for_these_versions_until_the_doctor_checks_aga
 
 
 def test_a_full_card_is_not_held_against_it(gpu):
-    gpu.memory.fails_next = True
+    gpu.memory.fails_in = 1
     assert usable_device().type == "cpu"
     gpu.restart()
     assert usable_device().type == "cuda"

@@ -2,6 +2,7 @@
 
 import itertools
 import pkgutil
+import random
 
 import pytest
 
@@ -9,6 +10,7 @@ from hires_splat.make.options import MakeOptions
 from hires_splat.make.run import make
 from hires_splat.score.options import ScoreOptions
 from hires_splat.score.run import score
+from splat_core.device.choice import usable_device
 from splat_core.ply import read_ply
 from splat_core.stored.run import Run
 from splat_core.stored.scene import open_scene
@@ -21,12 +23,13 @@ DENSIFYING = QUICK | {"model__refine_every": 3, "model__warmup_length": 0, "mode
 TRAINING, KERNELS = "splatsure_ns.training", "splat_core.render.gpu.backend"
 
 
-def run_out_in(gpu, monkeypatch, name, call):
-    """At the first allocation in this call of a function, counted from 1."""
+def run_out_in(gpu, monkeypatch, name, call, allocation=1):
+    """In one call of a function. Both numbers count from 1."""
     original, count = pkgutil.resolve_name(name), itertools.count(1)
 
     def failing(*arguments, **options):
-        gpu.memory.fails_next |= next(count) == call
+        if next(count) == call:
+            gpu.memory.fails_in = allocation
         return original(*arguments, **options)
 
     monkeypatch.setattr(name, failing)
@@ -46,7 +49,7 @@ def assert_whole(trainer):
 
 LR_STAGE = {
     "splat_core.host.datamanager.SplatDataManager.eval_item": 1,
-    f"{TRAINING}.photo_fitting.PhotoFitting._first_exposures": 1,
+    "splatsure_ns.photos.photo_model.PhotoModel.fit_exposure": 2,
     f"{TRAINING}.step.TrainingStep.losses": 2,
     f"{TRAINING}.forecast._timed": 1,
     f"{TRAINING}.densification._scatter": 1,
@@ -84,6 +87,21 @@ def test_running_out_in_any_stage_ends_in_a_good_scene(
     assert trainer.pipeline.get_average_eval_image_metrics()["psnr"] > undisturbed - 1
 
 
+def test_running_out_anywhere_in_a_step_leaves_a_whole_scene(gpu, small_capture, tmp_path, monkeypatch, undisturbed):
+    def hooked(step):
+        gpu.memory.fails_in = chance.randint(1, 250)
+        return iteration(step)
+
+    monkeypatch.setattr(f"{TRAINING}.room._STEPS_BETWEEN_FREE_TRIES", 1)
+    trainer, chance = prepare(on_gpu(small_capture, tmp_path, STEPS, **DENSIFYING)), random.Random(0)
+    iteration, trainer.train_iteration = trainer.train_iteration, hooked
+    trainer.train()
+    assert_whole(trainer)
+    assert gpu.memory.refusals >= STEPS - 2 and Run.at(trainer.base_dir).option("pipeline.model.max_gaussians") == 1500
+    gpu.memory.fails_in = 0
+    assert trainer.pipeline.get_average_eval_image_metrics()["psnr"] > undisturbed - 1
+
+
 def test_make_and_score_turn_to_the_cpu_for_what_cannot_be_made_smaller(
     gpu, small_capture, tmp_path, monkeypatch, capsys
 ):
@@ -118,6 +136,8 @@ CROWDED = DENSIFYING | {
 
 
 def test_a_planned_run_never_meets_the_limit(gpu, small_capture, tmp_path, capsys):
+    usable_device()
+    gpu.memory.peak = 0
     gpu.limit_to(9_500_000)
     config = on_gpu(small_capture, tmp_path, STEPS, **CROWDED | {"datamanager__dataparser__downscale_factor": None})
     (trainer := prepare(config)).train()

@@ -138,7 +138,7 @@ def composite_backward(
     """Also front to back, carrying the loss due to the splats not yet passed. One atomic row for each entry."""
     entry, own_end, _end, gap = _route(starts, tail)
     end = tl.load(stops + tl.program_id(0))
-    if (entry < end) & (tl.load(tail + 2) == 0):  # A picture that lacks splats must teach nothing.
+    if (entry < end) & (tl.load(tail + 2) == 0):  # A picture that lacks splats gives no gradient.
         x, y, at, inside = _pixels(width, height)
         plane, column = tl.cast(width, tl.int64) * height, tl.arange(0, _WARP)
         light = tl.where(inside, 1.0, 0.0)

@@ -56,12 +56,12 @@ def test_with_no_gpu_or_a_hidden_one_there_is_nothing_to_explain(told, monkeypat
 @pytest.mark.parametrize(
     ("machine", "cause", "remedy"),
     [
-        (("RTX 3060, 581.15, 8.6", None), "built without CUDA", "To mend it, run: pip install .*/cu126$"),
-        (("RTX 5070, 581.15, 12.0", None), "built without CUDA", "To mend it, run: pip install .*/cu130$"),
-        (("RTX 3060, 550.54.14, 8.6",), "driver 550.54.14 is too old", "To mend it, run: pip install .*/cu126$"),
-        (("RTX 3060, 510.47, 8.6",), "driver 510.47 is too old", "driver to 525 or later, then run: .*/cu126$"),
-        (("GTX 1080, 580.95, 6.1", "13.0", NEW_BUILD), "no kernels for the GTX 1080", "To mend it, .*/cu126$"),
-        (("RTX 5070, 572.16, 12.0", "12.6", OLD_BUILD), "no kernels for the RTX 5070", "driver to 580 .*/cu130$"),
+        (("RTX 3060, 581.15, 8.6", None), "built without CUDA", "To mend it, run .*pip install .*/cu126`.$"),
+        (("RTX 5070, 581.15, 12.0", None), "built without CUDA", "To mend it, run .*pip install .*/cu130`.$"),
+        (("RTX 3060, 550.54.14, 8.6",), "driver 550.54.14 is too old", "To mend it, run .*pip install .*/cu126`.$"),
+        (("RTX 3060, 510.47, 8.6",), "driver 510.47 is too old", "driver to 525 or later, then run .*/cu126`.$"),
+        (("GTX 1080, 580.95, 6.1", "13.0", NEW_BUILD), "no kernels for the GTX 1080", "To mend it, .*/cu126`.$"),
+        (("RTX 5070, 572.16, 12.0", "12.6", OLD_BUILD), "no kernels for the RTX 5070", "driver to 580 .*/cu130`.$"),
         (("Tesla K80, 470.1, 3.7", "11.8", OLD_BUILD), "no kernels", "No current build"),
         (("Failed to initialize NVML: Driver/library version mismatch",), "no proper answer", "restart"),
         (("RTX 3060, 581.15, 8.6",), "cannot reach the RTX 3060", "CUDA_VISIBLE_DEVICES"),

@@ -172,6 +172,19 @@ def test_no_graph_holds_memory_while_a_new_kind_of_step_runs_plainly():
     assert (recorder.recordings, recorder.replays) == (2, 6)
 
 
+def test_nothing_is_recorded_while_every_other_step_still_waits():
+    def step(plan, visit, capacity):
+        for size in [(8, 8), (4, 4)][:plan]:
+            capacity.entries(size, torch.tensor(10))
+        return torch.zeros(()), {}
+
+    recorder, state = Rerunner(), [torch.zeros(3)]
+    replayer = Replayer(step, recorder, photos=20)
+    for plan in [1, 2] * 30:
+        replayer.run(plan, None, state)
+    assert recorder.recordings == 2 and recorder.replays > 15
+
+
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
