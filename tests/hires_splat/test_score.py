@@ -1,5 +1,6 @@
 """`hires-splat score`, called in this process. tests/commands has the installed command beside ns-eval."""
 
+import gzip
 import json
 import shutil
 import sys
@@ -7,13 +8,19 @@ import sys
 import numpy as np
 import pytest
 import torch
+from nerfstudio.data.dataparsers.blender_dataparser import BlenderDataParserConfig
 from PIL import Image
 from scipy.spatial.transform import Rotation
 from skimage.metrics import peak_signal_noise_ratio
 
 from hires_splat.command import main
+from hires_splat.export.run import export_scene
+from rosplat_ns.data.options import InputConfig
+from rosplat_ns.predict_command import Predict
 from splat_core.geometry.transform import transform_gaussians
-from splat_core.ply import write_ply
+from splat_core.ply import read_ply, write_ply
+from splat_core.spz.writing import encode_spz
+from tests.splat_core.capture.editing import write_blender
 from tests.splatsure_ns.runs import configure, train
 
 
@@ -144,6 +151,112 @@ def test_a_run_is_not_scored_on_what_it_trained_on(score, tiny_capture, tmp_path
         score(config.get_base_dir(), tiny_capture)
 
 
+def scored_names(report):
+    return [view["name"].removeprefix("images/frame_") for view in report["views"]]
+
+
+def renamed(capture):
+    for path in capture.glob("images*/*"):
+        path.rename(path.with_name(f"new {path.name}"))
+    edit(capture, lambda content: json.loads(json.dumps(content).replace("frame_", "new frame_")))
+
+
+def converted(capture):
+    for path in capture.glob("images/*"):
+        Image.open(path).save(path, compress_level=9)
+
+
+@pytest.fixture(scope="module")
+def other_split(tiny_capture, tmp_path_factory):
+    """A run that holds out photos 0 and 10 alone, beside its exports."""
+    config = configure(tiny_capture, tmp_path_factory.mktemp("other"), 0, datamanager__dataparser__eval_interval=10)
+    train(config)
+    export_scene(run := config.get_base_dir(), [run / "scene.ply", run / "scene.spz"])
+    return run
+
+
+@pytest.mark.parametrize(("name", "change"), [("scene.ply", renamed), ("scene.spz", converted)])
+def test_a_file_is_not_scored_on_the_photos_that_it_was_made_from(score, other_split, capture_copy, name, change):
+    change(capture_copy)
+    (view,) = score(other_split / name, capture_copy)["views"]
+    assert view["name"].endswith("frame_0000") and b"frame" not in (other_split / name).read_bytes()
+
+
+def test_a_name_alone_does_not_count_against_a_photo(score, other_split, capture_copy):
+    """Photo 10, which the scene has never seen, takes the name of photo 8."""
+    for folder in capture_copy.glob("images*"):
+        (folder / "frame_0010.png").replace(folder / "frame_0008.png")
+
+    def change(content):
+        content["frames"][8]["transform_matrix"] = content["frames"].pop(10)["transform_matrix"]
+        return content
+
+    edit(capture_copy, change)
+    assert scored_names(score(other_split / "scene.ply", capture_copy)) == ["0000", "0008"]
+
+
+def test_a_run_answers_for_the_photos_of_its_start(score, other_split, tiny_capture, tmp_path, capsys):
+    train(config := configure(tiny_capture, tmp_path, 0, model__start=str(other_split / "scene.spz")))
+    assert scored_names(score(config.get_base_dir(), tiny_capture)) == ["0000"]
+    assert "2 held-out photos went into the scene that this run started from" in capsys.readouterr().err
+
+
+def test_a_prediction_from_every_photo_is_refused(score, tiny_capture, tmp_path):
+    Predict(tiny_capture, tmp_path / "a.ply", InputConfig(views=17, pixels=48 * 32), device="cpu").run()
+    with pytest.raises(SystemExit, match="a.ply holds no photo out"):
+        score(tmp_path / "a.ply", tiny_capture)
+
+
+def test_an_export_is_scored_in_its_own_mode_and_over_its_own_background(score, trained, tiny_capture, tmp_path):
+    config = shutil.copytree(trained[0], tmp_path / "run") / "config.yml"
+    text = config.read_text().replace("rasterize_mode: classic", "rasterize_mode: antialiased")
+    config.write_text(text.replace("background_color: black", "background_color: white"))
+    export_scene(config, [tmp_path / "a.ply"])
+    write_ply(tmp_path / "bare.ply", read_ply(tmp_path / "a.ply"))
+    told = score(tmp_path / "bare.ply", tiny_capture, "--antialiased", "--background", "white")
+    assert score(tmp_path / "a.ply", tiny_capture)["results"] == pytest.approx(told["results"], abs=1e-3)
+
+
+@pytest.mark.parametrize("signs", [(1, 1, 1, 1), (1, -1, -1, 1)], ids=["as SuperSplat writes", "as Niantic does"])
+def test_another_tool_s_spz_is_placed_in_either_axes(score, export, expected, tiny_capture, tmp_path, signs):
+    content = encode_spz(read_ply(export(np.diag(signs).astype(float))), antialiased=False)
+    (tmp_path / "a.spz").write_bytes(gzip.compress(gzip.decompress(content)))
+    found = score(tmp_path / "a.spz", tiny_capture)["results"]["aligned_psnr"]
+    assert found == pytest.approx(expected.expected["aligned_psnr"], abs=0.2)
+
+
+@pytest.mark.parametrize("place", ["extra", "dataparser"])
+def test_a_run_s_config_is_not_executed(score, trained, expected, tiny_capture, tmp_path, place):
+    config = shutil.copytree(trained[0], tmp_path / "run") / "config.yml"
+    call = f"!!python/object/apply:os.mkdir ['{tmp_path / 'made'}']"
+    text = config.read_text()
+    config.write_text(f"{text}extra: {call}\n" if place == "extra" else text.replace("mask_color: null", f"a: {call}"))
+    assert score(config, tiny_capture)["results"] == expected and not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"model__recipe": "mip-splatting"}, {"datamanager__dataparser": BlenderDataParserConfig(scale_factor=0.5)}],
+    ids=["mip", "blender"],
+)
+def test_a_run_is_drawn_and_read_with_its_own_options(score, capture_copy, tmp_path, options):
+    write_blender(capture_copy)
+    pipeline = train(
+        config := configure(capture_copy, tmp_path, 5, model__start="points", model__num_random=500, **options)
+    )
+    metrics, found = pipeline.get_average_eval_image_metrics(), score(config.get_base_dir(), capture_copy)["results"]
+    assert found == pytest.approx({name: metrics[name] for name in found}, abs=1e-3)
+
+
+def test_only_its_own_report_is_replaced_unasked(score, export, tiny_capture, tmp_path):
+    (theirs := tmp_path / "ns-eval.json").write_text(json.dumps({"results": {"aligned_psnr": 20}}, indent=2))
+    with pytest.raises(SystemExit, match="ns-eval.json exists"):
+        score(export(), tiny_capture, "--json", theirs)
+    score(export(), tiny_capture, "--eval-interval", 99)
+    score(export(), tiny_capture, "--eval-interval", 99, "--json", theirs, "--overwrite")
+    assert "views" in json.loads(theirs.read_text())
+
+
 def test_one_missing_original_does_not_change_the_size(score, trained, capture_copy):
     (capture_copy / "images/frame_0008.png").unlink()
     views = score(trained[0], capture_copy)["views"]
@@ -177,7 +290,7 @@ def test_the_background_and_the_mode_can_be_set(score, export, tiny_capture):
         ("RUN CAPTURE --frame capture", "--frame is for PLY files"),
         ("PLY CAPTURE --downscale-factor 0", "at least 1"),
         ("PLY CAPTURE --downscale-factor 20", "under 11 px"),
-        ("PLY CAPTURE --json CAPTURE/transforms.json", "something other than scores"),
+        ("PLY CAPTURE --json CAPTURE/transforms.json", "transforms.json is an input"),
         ("PLY CAPTURE --pictures CAPTURE", "new or empty"),
         ("PLY CAPTURE --transform CAPTURE/transforms.json", "must hold a 3x4"),
     ],

@@ -1,3 +1,5 @@
+import codecs
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -5,6 +7,7 @@ import pytest
 import torch
 from plyfile import PlyData, PlyElement
 
+from splat_core.capture.points import read_points
 from splat_core.errors import UserError
 from splat_core.ply import read_ply, write_ply
 from splat_core.render import render
@@ -85,3 +88,42 @@ def test_a_cut_file_is_refused(tmp_path, length):
     path.write_bytes(path.read_bytes()[:length])
     with pytest.raises(UserError, match="a.ply cannot be read"):
         read_ply(path)
+
+
+@pytest.mark.parametrize("is_text", [False, True])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "comment Küche".encode(),
+        "comment Küche".encode("latin-1"),
+        "obj_info 台所".encode("shift-jis"),
+        "comment \N{NEXT LINE}\N{LINE SEPARATOR} end_header".encode(),
+    ],
+)
+def test_a_comment_s_encoding_does_not_matter_to_a_splat_or_to_points(tmp_path, line, is_text):
+    write_ply(path := tmp_path / "a.ply", scene := some_gaussians())
+    plain = rewritten(path, dict, text=is_text).read_bytes()
+    path.write_bytes(codecs.BOM_UTF8 * is_text + plain.replace(b"element", line + b"\nelement", 1))
+    assert torch.equal(read_ply(path).means, scene.means) and np.array_equal(read_points(path)[0], scene.means)
+
+
+@pytest.mark.parametrize(
+    ("change", "comments"), [(without("scale_2"), []), (dict, ["SplatRenderMode: 2dgs"])], ids=["no third", "tagged"]
+)
+def test_flat_gaussians_get_a_very_thin_third_axis(tmp_path, change, comments):
+    write_ply(path := tmp_path / "a.ply", scene := some_gaussians())
+    scales = read_ply(rewritten(path, change, comments=comments)).scales
+    torch.testing.assert_close(scales[:, :2], scene.scales[:, :2])
+    assert ((scales[:, 2] > 0) & (scales[:, 2] < 0.01 * scales[:, :2].amin(1))).all()
+
+
+@pytest.mark.parametrize("read", [read_ply, read_points])
+@pytest.mark.parametrize("is_text", [False, True])
+@pytest.mark.parametrize(
+    "promise", [b"element vertex 4000000000000", b"element face 4000000000000\nproperty list uchar int v\n\\g<0>"]
+)
+def test_a_count_that_the_file_cannot_hold_takes_no_memory(tmp_path, read, is_text, promise):
+    write_ply(path := tmp_path / "a.ply", some_gaussians(3))
+    path.write_bytes(re.sub(b"element vertex 3", promise, rewritten(path, dict, text=is_text).read_bytes()))
+    with pytest.raises(UserError, match="a.ply cannot be read.*cut short"):
+        read(path)

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -21,7 +22,7 @@ from tests.hires_splat.export.readers import read_as_inria_does, read_spz
 from tests.hires_splat.export.scenes import capture_views, cloud, looking, picture, psnr
 from tests.splatsure_ns.runs import configure, train
 
-RUNS = [(1, "splatsure"), (1, "rosplat"), (2, "splatsure"), (2, "rosplat"), (3, "splatsure")]
+RUNS = [(1, "splatsure"), (1, "rosplat"), (2, "splatsure"), (2, "rosplat"), (3, "splatsure"), (4, "splatsure")]
 CAPTURE = STORED / "format-1/capture"
 
 
@@ -88,7 +89,14 @@ def test_an_spz_is_the_same_in_any_units(tmp_path, scale, shift):
 
 @pytest.mark.parametrize(
     ("comments", "option", "up"),
-    [([], None, (0, -1, 0)), (["Vertical Axis: z"], None, (0, 0, 1)), (["Vertical Axis: z"], "minus-x", (-1, 0, 0))],
+    [
+        ([], None, (0, -1, 0)),
+        (["Vertical Axis: z"], None, (0, 0, 1)),
+        (["Vertical Axis: z"], "minus-x", (-1, 0, 0)),
+        (["Exported from Brush", "Vertical axis: y"], None, (0, -1, 0)),
+        (["Exported from Brush", "Vertical axis: 0.48 -0.6 0.64"], None, (0.48, -0.6, -0.64)),
+        (["Vertical axis: z", "Vertical axis: [1, 0, 0]", "Vertical axis: 0 0 0"], None, (1, 0, 0)),
+    ],
 )
 def test_which_way_a_bare_ply_stands(tmp_path, comments, option, up):
     scene = cloud(degree=0)
@@ -98,6 +106,49 @@ def test_which_way_a_bare_ply_stands(tmp_path, comments, option, up):
     means = read_spz((tmp_path / "a.spz").read_bytes())[0].means
     spire = means[means.norm(dim=1).argmax()]
     assert spire[1] > 0.99 * spire.norm()
+
+
+@pytest.mark.parametrize(
+    ("comments", "is_antialiased"),
+    [
+        (["SplatRenderMode: mip"], True),
+        (["postshot.anti_aliasing=1"], True),
+        (["antialiased 1"], True),
+        (["postshot.anti_aliasing=0"], False),
+        (["SplatRenderMode: mip", "SplatRenderMode: default"], False),
+    ],
+)
+def test_another_tool_s_mode_is_kept_through_every_format(tmp_path, comments, is_antialiased):
+    write_ply(tmp_path / "a.ply", cloud(5), comments)
+    for source, output in [("a.ply", "b.ply"), ("b.ply", "c.spz"), ("c.spz", "d.ply")]:
+        export_scene(tmp_path / source, [tmp_path / output])
+    assert read_spz((tmp_path / "c.spz").read_bytes())[1] == is_antialiased
+    assert (b"\ncomment SplatRenderMode: mip\n" in (tmp_path / "d.ply").read_bytes()) == is_antialiased
+
+
+def test_our_spz_finds_its_way_back_to_the_capture(lone_run, tmp_path):
+    export_scene(lone_run(2, "rosplat"), [tmp_path / "a.ply", tmp_path / "a.spz"])
+    export_scene(tmp_path / "a.spz", [tmp_path / "b.ply"])
+    direct, returned = (read_as_inria_does(tmp_path / name) for name in ("a.ply", "b.ply"))
+    assert min(psnr(picture(direct, view), picture(returned, view)) for view in capture_views(CAPTURE)) > 30
+
+
+def test_an_spz_does_not_tell_where_on_a_map_it_was_taken(tmp_path):
+    scene = cloud()
+    write_ply(tmp_path / "a.ply", replace(scene, means=scene.means.double() + torch.tensor([5e5, 45e5, 100])))
+    export_scene(tmp_path / "a.ply", [tmp_path / "a.spz"])
+    comment = (tmp_path / "a.spz").read_bytes()[10:].partition(b"\0")[0]
+    assert max(map(float, re.findall(rb"(\d+)\.", comment))) < 1000
+
+
+def test_held_out_cameras_have_no_say_in_pruning(lone_run, tmp_path):
+    export_scene(folder := lone_run(2, "rosplat"), [tmp_path / "a.ply"])
+    (checkpoint,) = folder.glob("*/*.ckpt")
+    state = torch.load(checkpoint)
+    state["capture"]["split"].update(val=[], test=[])
+    torch.save(state, checkpoint)
+    export_scene(folder, [tmp_path / "b.ply"])
+    assert (tmp_path / "a.ply").read_bytes() == (tmp_path / "b.ply").read_bytes()
 
 
 def test_an_exported_ply_stands_as_its_run_does(lone_run, tmp_path):
@@ -117,6 +168,12 @@ def test_a_capture_gives_cameras_to_a_scene_without_any(lone_run, tmp_path):
     write_ply(tmp_path / "other.ply", cloud())
     with pytest.raises(UserError, match="other.ply does not line up"):
         export(ExportOptions(tmp_path / "other.ply", tmp_path / "a.ply", capture=CAPTURE))
+
+
+def test_a_capture_s_points_are_never_replaced(lone_run, tmp_path):
+    capture = shutil.copytree(CAPTURE, tmp_path / "capture")
+    with pytest.raises(UserError, match="sparse_pc.ply is an input"):
+        export(ExportOptions(lone_run(1), capture / "sparse_pc.ply", capture=capture, overwrite=True))
 
 
 def test_a_config_is_read_but_not_executed(lone_run, tmp_path):

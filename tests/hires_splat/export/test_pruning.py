@@ -43,6 +43,18 @@ def test_views_between_the_photos_keep_their_look(seed):
     assert min(psnr(picture(kept, view), picture(scene, view)) for view in views[1::2]) > 35
 
 
+def test_what_only_a_place_between_two_photos_shows_stays():
+    """It lies behind two posts, each of which hides it from one photo."""
+    posts = balls([[x, -1, z / 20] for x in (-0.33, 0.33) for z in range(-8, 9)] * 4, 0.08)
+    scene = Gaussians.cat([posts, balls([0, 0, 0], 0.01)])
+    left, right = (looking((x, -3, 0), size=(384, 256), focal=360.0) for x in (-1, 1))
+
+    def stays(*views):
+        return (pruned(scene, views, antialiased=False).means == 0).all(1).any()
+
+    assert stays(left, right) and not stays(left) and not stays(right)
+
+
 def test_without_cameras_only_the_invisible_go():
     scene = Gaussians.cat([balls([0, 0, 0], 1, 0.003), balls([9, 9, 9], 100, 0.005)])
     assert pruned(scene, [], antialiased=False).means.tolist() == [[9, 9, 9]]

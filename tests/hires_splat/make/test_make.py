@@ -71,9 +71,9 @@ def test_the_pictures_show_the_room_in_its_true_shape(made):
     assert "&lt;b&gt;&amp; clip" in (made.output / "scene.html").read_text()
 
 
-def test_run_again_it_replaces_only_what_is_missing_or_outdated(made, capsys):
-    def stamps():
-        return {name: (made.output / name).stat().st_mtime_ns for name in RESULTS}
+def test_run_again_it_replaces_only_what_is_missing_or_outdated(made, tmp_path, capsys):
+    def stamps(folder=made.output):
+        return {name: (folder / name).stat().st_mtime_ns for name in RESULTS}
 
     (made.output / "scene.html").write_text("The user's own.")
     before = stamps()
@@ -83,12 +83,28 @@ def test_run_again_it_replaces_only_what_is_missing_or_outdated(made, capsys):
     assert "scene.html has been changed" in capsys.readouterr().out
 
     before = stamps()
-    make(replace(made, fast=True, steps=None, upsampler="auto"))
-    assert [name for name, stamp in stamps().items() if stamp == before[name]] == ["scene.html"]
-    assert (made.output / "scene.html").read_text() == "The user's own."
-    assert read_checkpoint(all_checkpoints(made.output / "runs/rosplat/nerfstudio_models")[-1])["steps_done"] == 0
+    make(replace(made, steps=STEPS + 1, output=shutil.copytree(made.output, further := tmp_path / "further")))
+    assert [name for name, stamp in stamps(further).items() if stamp == before[name]] == ["scene.html"]
+    assert (further / "scene.html").read_text() == "The user's own."
     with pytest.raises(UserError, match="was begun with --upsampler builtin"):
         make(replace(made, upsampler="stablesr"))
+
+
+def test_fast_leaves_a_trained_scene_alone_even_without_its_run(made, tmp_path):
+    fast = replace(
+        made, output=shutil.copytree(made.output, tmp_path / "copy"), fast=True, steps=None, upsampler="auto"
+    )
+    shutil.rmtree(fast.output / "runs")
+    before = contents(fast.output)
+    with pytest.raises(UserError, match="holds a trained scene, .* scene.spz, scene.ply"):
+        make(fast)
+    assert contents(fast.output) == before
+
+    for name in RESULTS:
+        (fast.output / name).unlink()
+    make(fast)
+    make(fast)
+    assert read_checkpoint(all_checkpoints(fast.output / "runs/rosplat/nerfstudio_models")[-1])["steps_done"] == 0
 
 
 def test_a_posed_capture_is_used_where_it_lies_and_never_mistaken_for_another(capture_copy, tmp_path):
