@@ -8,16 +8,9 @@ import os
 import tempfile
 from pathlib import Path
 
-import torch
 import tyro
-from hires_splat.export.source import open_source
 
-from hires_splat.export.pruning import pruned
 from scripts.benchmarks.commands import run
-from splat_core.geometry.transform import transform_gaussians
-from splat_core.ply import read_ply, write_ply
-
-_TO_SPZ_AXES = torch.diag(torch.tensor([1.0, -1, -1, 1], dtype=torch.double))  # From those of a decoded PLY file.
 
 
 def _processor_seconds() -> float:
@@ -41,18 +34,12 @@ def main(scene: Path, capture: Path, splat_transform: Path, /) -> None:
             run(*words)
             print(f"{label}: {_processor_seconds() - start:.1f} CPU s, {words[-1].stat().st_size / 1e6:.2f} MB")
 
-        opening = open_source(ply, None).opening
-        back = opening.to_upright().inverse() @ _TO_SPZ_AXES
-        write_ply(folder / "from SPZ.ply", transform_gaussians(read_ply(folder / "decoded.ply"), back))
-        source = open_source(scene, None)
-        blind = pruned(source.gaussians, source.views, source.look.antialiased)
-        write_ply(folder / "without held-out cameras.ply", transform_gaussians(blind, source.way_back))
-        for path in (whole, ply, folder / "without held-out cameras.ply", folder / "from SPZ.ply"):
+        for path in (whole, ply, spz):
             scores = path.with_suffix(".json")
             run("hires-splat", "score", path, capture, "--frame", "capture", "--no-lpips", "--json", scores)
             report = json.loads(scores.read_text())
             results = "{aligned_psnr:.2f} dB aligned, {psnr:.2f} raw".format(**report["results"])
-            print(f"{path.stem}: {report['gaussians']:,} Gaussians, {results}")
+            print(f"{path.name}: {report['gaussians']:,} Gaussians, {results}")
 
 
 if __name__ == "__main__":
