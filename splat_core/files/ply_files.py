@@ -11,30 +11,31 @@ from plyfile import PlyData, PlyParseError
 FAULTS = (OSError, KeyError, ValueError, PlyParseError)
 """What a bad file raises here."""
 _MOST_HEADER_BYTES = 2**20
+_END_OF_HEADER = re.compile(rb"\rend_header[ \t]*\r|\nend_header[ \t]*(\r\n?|\n)")
 _TO_ASCII = bytes(range(128)) + b"?" * 128
 
 
 def read_vertices(path: Path) -> tuple[np.ndarray, list[str]]:
     """And the header's comments, with "?" for whatever is not ASCII."""
-    with _AsciiHeader(path) as file:
+    with _PlainHeader(path) as file:
         _check_counts(file.header, path.stat().st_size)
         data = PlyData.read(file)
     return data["vertex"].data, [text for part in (data, *data.elements) for text in part.comments]
 
 
-class _AsciiHeader(io.BufferedReader):
-    """plyfile insists on ASCII, where tools write comments in any encoding."""
+class _PlainHeader(io.BufferedReader):
+    """plyfile insists on ASCII and on one kind of line end, where tools add comments in any encoding and with any."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(io.FileIO(path))
         start = super().read(_MOST_HEADER_BYTES)
-        self.header = re.split(rb"[\r\n]end_header", start, maxsplit=1)[0]
-        self.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
+        self.seek(end.end() if (end := _END_OF_HEADER.search(start)) else len(start))
+        lines = start[: self.tell()].removeprefix(codecs.BOM_UTF8).translate(_TO_ASCII).splitlines()
+        self.header = b"".join(line.rstrip() + b"\n" for line in lines)
+        self._unread = io.BytesIO(self.header)
 
     def read(self, size: int | None = -1) -> bytes:
-        is_in_header = self.tell() < len(self.header)
-        content = super().read(size)
-        return content.translate(_TO_ASCII) if is_in_header else content
+        return self._unread.read(size) or super().read(size)
 
 
 def _check_counts(header: bytes, file_size: int) -> None:

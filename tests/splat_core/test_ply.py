@@ -1,6 +1,7 @@
 import codecs
 import re
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -105,6 +106,17 @@ def test_a_comment_s_encoding_does_not_matter_to_a_splat_or_to_points(tmp_path, 
     plain = rewritten(path, dict, text=is_text).read_bytes()
     path.write_bytes(codecs.BOM_UTF8 * is_text + plain.replace(b"element", line + b"\nelement", 1))
     assert torch.equal(read_ply(path).means, scene.means) and np.array_equal(read_points(path)[0], scene.means)
+
+
+@pytest.mark.parametrize("is_text", [False, True])
+@pytest.mark.parametrize("ends", [[b"\r\n"], [b"\r"], [b"\r\n", b"\n"], [b" \n"]], ids=repr)
+def test_a_header_s_lines_may_end_in_any_way(tmp_path, ends, is_text):
+    scene = some_gaussians()
+    scene.means[0, 0] = np.frombuffer(b"\n\0\0?", "<f4").item()  # Binary data may start as a line end does.
+    write_ply(path := tmp_path / "a.ply", scene)
+    header, last, rows = rewritten(path, dict, text=is_text).read_bytes().partition(b"end_header\n")
+    path.write_bytes(b"".join(map(bytes.__add__, (header + last).splitlines(), cycle(ends))) + rows)
+    assert torch.equal(read_ply(path).means, scene.means)
 
 
 @pytest.mark.parametrize(
