@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from splat_core.capture.listing import Listing, Poses
 from splat_core.capture.placement import Placement, in_sight, seen_depth
 from splat_core.errors import UserError
 from splat_core.geometry.cameras import CameraBatch
-from splat_core.geometry.triangulation import Features, find_features, triangulate
+from splat_core.geometry.triangulation import Features, find_features, match_features, triangulate
 from splat_core.images.resampling import resize_bytes
 from splat_core.view import View
 
@@ -134,6 +134,7 @@ class _Sample:
         width, height = (round(side * _MATCHING_SIDE / max(self._frames[0].size)) or 1 for side in self._frames[0].size)
         self._photos = list(load_all(lambda frame: resize_bytes(frame.read().rgb, (width, height)), self._frames))
         self._small_photos = [resize_bytes(photo, (_COLOR_SIDE, _COLOR_SIDE)) for photo in self._photos]
+        self._match = cache(match_features)  # Each convention that is tried would repeat it.
 
     def views(self, poses: Poses) -> list[View]:
         return _views(self._frames, Placement.around(poses).poses(poses[self._places]))
@@ -157,7 +158,7 @@ class _Sample:
 
     def matches(self, poses: Poses) -> Float[Tensor, "points 3"]:
         """The features that two photos share and that the poses explain."""
-        return triangulate(self._features, CameraBatch.of(self.views(poses)))
+        return triangulate(self._features, CameraBatch.of(self.views(poses)), self._match)
 
     def matches_plenty(self, poses: Poses) -> bool:
         return len(self.matches(poses)) > _PLENTY_MATCHED * sum(len(each.places) for each in self._features)

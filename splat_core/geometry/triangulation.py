@@ -1,12 +1,12 @@
 """Finding sparse points in photos whose poses are known."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import cv2
 import torch
 import torch.nn.functional as F
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from splat_core.geometry.cameras import CameraBatch
@@ -34,7 +34,18 @@ def find_features(image: Float[Tensor, "3 height width"], mask: Bool[Tensor, "he
     return Features(places, torch.zeros(0, 128) if found is None else torch.from_numpy(found), width)
 
 
-def triangulate(features: Sequence[Features], cameras: CameraBatch) -> Float[Tensor, "points 3"]:
+def match_features(first: Features, second: Features) -> Int[Tensor, "2 matches"]:
+    """The indices of those that are clearly each other's nearest."""
+    unlike = torch.cdist(first.descriptors, second.descriptors)
+    distances, matches = unlike.topk(2, largest=False)
+    mutual = distances[:, 0] == unlike.amin(0)[matches[:, 0]]
+    distinct = mutual & (distances[:, 0] < 0.7 * distances[:, 1])
+    return torch.stack([distinct.nonzero()[:, 0], matches[distinct, 0]])
+
+
+def triangulate(
+    features: Sequence[Features], cameras: CameraBatch, match: Callable[[Features, Features], Tensor] = match_features
+) -> Float[Tensor, "points 3"]:
     """Sparse points from the matches between nearby views that agree with the poses."""
     count = len(features)
     rays = [F.normalize(cameras[number].rays(each.places.T).T, dim=1) for number, each in enumerate(features)]
@@ -44,15 +55,10 @@ def triangulate(features: Sequence[Features], cameras: CameraBatch) -> Float[Ten
     points = [torch.zeros(0, 3)]
     for a, b in sorted(pairs):
         if a != b and min(len(rays[a]), len(rays[b])) >= 2:
-            unlike = torch.cdist(features[a].descriptors, features[b].descriptors)
-            distances, matches = unlike.topk(2, largest=False)
-            mutual = distances[:, 0] == unlike.amin(0)[matches[:, 0]]
-            distinct = mutual & (distances[:, 0] < 0.7 * distances[:, 1])
+            in_a, in_b = match(features[a], features[b])
             pixel = 2 / (features[a].width * float(cameras.lenses[a, 0, 0]))
             baseline = cameras.positions[b] - cameras.positions[a]
-            points.append(
-                cameras.positions[a] + _meet(rays[a][distinct], rays[b][matches[distinct, 0]], baseline, pixel)
-            )
+            points.append(cameras.positions[a] + _meet(rays[a][in_a], rays[b][in_b], baseline, pixel))
     return torch.cat(points)
 
 
