@@ -276,8 +276,8 @@ def test_a_foreign_or_cut_config_gets_one_message(score, trained, tiny_capture, 
 
 def test_the_background_and_the_mode_can_be_set(score, export, tiny_capture):
     choices = [], ["--background", "white"], ["--antialiased"]
-    plain, *others = (score(export(), tiny_capture, *words)["results"]["psnr"] for words in choices)
-    assert all(abs(plain - other) > 1e-3 for other in others)
+    plain, *others = ([view["psnr"] for view in score(export(), tiny_capture, *words)["views"]] for words in choices)
+    assert all(np.abs(np.subtract(plain, other)).mean() > 1e-3 for other in others)  # Gains and losses may cancel.
 
 
 @pytest.mark.parametrize(

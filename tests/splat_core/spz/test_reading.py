@@ -47,7 +47,9 @@ def test_another_tool_s_file_holds_the_scene_that_it_was_given(read, version):
     assert (found.opacities - scene.opacities).abs().max() < 1 / 500
     assert (found.colors - scene.colors).abs().max() < 0.07
     first, second = (Rotation.from_quat(each.quats[:, [1, 2, 3, 0]]) for each in (found, scene))
-    assert np.median((first * second.inv()).magnitude()) < (0.02 if version == 2 else 0.003)
+    turns = (first.inv() * second).as_matrix()
+    turns *= np.sign(turns.diagonal(axis1=1, axis2=2))[:, None]  # Reversing a Gaussian's own axes does not change it.
+    assert np.median(Rotation.from_matrix(turns).magnitude()) < (0.02 if version == 2 else 0.003)
 
 
 @pytest.mark.parametrize("seed", range(4))
