@@ -1,3 +1,4 @@
+import gc
 import importlib.metadata
 import importlib.util
 import os
@@ -98,6 +99,13 @@ triton_backend = pytest.fixture(chosen_backend, params=_ON_TRITON, name="triton_
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def brief_collections():
+    """Every upsampling collects garbage, which would otherwise search all that the whole suite has imported."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

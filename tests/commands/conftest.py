@@ -3,7 +3,7 @@
 import pytest
 from filelock import FileLock
 
-from tests.commands.shell import run, train_command
+from tests.commands.shell import call, run, train_command
 
 
 @pytest.fixture(scope="session", params=["splatsure", "rosplat"])
@@ -23,7 +23,7 @@ def train_in_two_goes(method, tiny_capture, folder):
     folder.mkdir()
     (folder / "capture").symlink_to(tiny_capture)
     first, total = {"splatsure": (60, 300), "rosplat": (0, 2)}[method]
-    run(*train_command(method, "capture", first, "--timestamp", "first"), cwd=folder)
+    call(*train_command(method, "capture", first, "--timestamp", "first", "--vis", "tensorboard"), cwd=folder)
     runs = folder / "outputs" / tiny_capture.name / method
     resume = ["--timestamp", "second", "--load-dir", runs.relative_to(folder) / "first" / "nerfstudio_models"]
     output = run(*train_command(method, "capture", total, *resume), cwd=folder)

@@ -1,9 +1,14 @@
 """Calling the installed commands."""
 
+import io
 import os
 import subprocess
 import sys
+from contextlib import redirect_stdout
+from importlib.metadata import entry_points
 from pathlib import Path
+
+import pytest
 
 
 def start(*words, **options):
@@ -18,6 +23,16 @@ def run(*words, **options):
     output, _ = process.communicate()
     assert process.returncode == 0, output[-4000:]
     return output
+
+
+def call(command, *words, cwd="."):
+    """As `run`, but in this process, which saves ten seconds of imports. Each command still gets one `run`."""
+    (script,) = entry_points(group="console_scripts", name=command)
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(io.StringIO()) as output:
+        patch.chdir(cwd)
+        patch.setattr("sys.argv", [command, *map(str, words)])
+        script.load()()
+    return output.getvalue()
 
 
 def train_command(method, data, steps, *options):

@@ -5,33 +5,21 @@ import time
 
 import pytest
 import torch
-from nerfstudio.scripts import exporter, render, train
 from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image
 
 from splat_core.ply import read_ply
-from tests.commands.shell import start, train_command
+from tests.commands.shell import call, start, train_command
 from tests.splat_core.capture.editing import only_colmap, transforms, write_blender, write_colmap
 
 
 @pytest.fixture
-def call(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    def call(command, *words):
-        with monkeypatch.context() as patch:
-            patch.setattr("sys.argv", ["ns-command", *map(str, words)])
-            command.entrypoint()
-
-    return call
-
-
-@pytest.fixture
-def trained(call, capture_copy, tmp_path):
+def trained(capture_copy, tmp_path):
     def trained(*words):
         options = ["--timestamp", "a", "--vis", "tensorboard", "--max-num-iterations", 2]
+        options += ["--pipeline.model.start", "points"]
         options += ["--pipeline.model.lr-fraction", 1, "--pipeline.model.lpips-metric", False]
-        call(train, "splatsure", "--data", capture_copy, *options, *words)
+        call("ns-train", "splatsure", "--data", capture_copy, *options, *words, cwd=tmp_path)
         return tmp_path / "outputs/capture/splatsure/a/config.yml"
 
     return trained
@@ -41,20 +29,21 @@ def capture_of(config):
     return eval_setup(config)[1].datamanager.capture
 
 
-def test_parser_options_come_last_and_ns_render_picks_its_own_inputs(trained, call, tmp_path):
+def test_parser_options_come_last_and_ns_render_picks_its_own_inputs(trained, tmp_path):
     config = trained("nerfstudio-data", "--downscale-factor", 4, "--eval-interval", 16)
-    call(render, "dataset", "--load-config", config, "--downscale-factor", 2, "--rendered-output-names", "rgb")
+    options = ["--downscale-factor", 2, "--rendered-output-names", "rgb"]
+    call("ns-render", "dataset", "--load-config", config, *options, cwd=tmp_path)
     sizes = {path.stem: Image.open(path).size for path in (tmp_path / "renders/test/rgb").iterdir()}
     assert sizes == {"frame_0000": (192, 128), "frame_0016": (192, 128)}
 
 
-def test_a_capture_with_no_test_list_is_evaluated_and_exported(trained, call, capture_copy, tmp_path):
+def test_a_capture_with_no_test_list_is_evaluated_and_exported(trained, capture_copy, tmp_path):
     with transforms(capture_copy) as content:
         paths = [frame["file_path"] for frame in content["frames"]]
         content.update(train_filenames=paths[2:], val_filenames=paths[:2])
     config = trained()
     assert eval_setup(config)[1].get_average_eval_image_metrics()["psnr"] > 10
-    call(exporter, "gaussian-splat", "--load-config", config, "--output-dir", tmp_path)
+    call("ns-export", "gaussian-splat", "--load-config", config, "--output-dir", tmp_path)
     assert len(read_ply(tmp_path / "splat.ply")) > 1000
 
 

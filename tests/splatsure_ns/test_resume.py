@@ -12,6 +12,7 @@ from splat_core.stored.checkpoints import all_checkpoints
 from tests.splatsure_ns.runs import configure, during_step, prepare, same_gaussians, train
 
 STEPS = 60
+QUICK = {"model__start": "points"}
 OPTIONS = {"model__refine_every": 10, "model__lr_fraction": 0.5}
 
 
@@ -43,7 +44,7 @@ def test_ctrl_c_saves_and_the_run_ends_exactly_as_an_unbroken_one(tiny_capture, 
 
 @pytest.mark.parametrize("signals", [[signal.SIGTERM], [signal.SIGTERM] * 2, [signal.SIGINT, signal.SIGTERM]])
 def test_sigterm_saves_too_and_never_cuts_a_step_short(tiny_capture, tmp_path, signals):
-    trainer = prepare(configure(tiny_capture, tmp_path, STEPS))
+    trainer = prepare(configure(tiny_capture, tmp_path, STEPS, **QUICK))
     during_step(trainer, 4, lambda: [signal.raise_signal(number) for number in signals])
     with pytest.raises(SystemExit, match=str(128 + signals[0])):
         trainer.train()
@@ -75,7 +76,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(tiny_capture, tmp_path, unbroken)
 
 
 def test_load_config_leaves_a_finished_run_alone(tiny_capture, tmp_path):
-    config = configure(tiny_capture, tmp_path, 6)
+    config = configure(tiny_capture, tmp_path, 6, **QUICK)
     train(config)
     files = [config.get_base_dir() / "config.yml", *all_checkpoints(config.get_checkpoint_dir())]
     before = [(path.stat().st_mtime_ns, path.read_bytes()) for path in files]
@@ -84,15 +85,15 @@ def test_load_config_leaves_a_finished_run_alone(tiny_capture, tmp_path):
 
 
 def test_other_options_under_the_same_name_leave_a_run_alone(tiny_capture, tmp_path):
-    config = configure(tiny_capture, tmp_path, 2)
+    config = configure(tiny_capture, tmp_path, 2, **QUICK)
     train(config)
     with pytest.raises(SystemExit, match="other options"):
-        train(configure(tiny_capture, tmp_path, 4, model__sh_degree=3))
+        train(configure(tiny_capture, tmp_path, 4, model__sh_degree=3, **QUICK))
     assert reloaded(config).pipeline.model.sh_degree == 1
 
 
 def test_a_moved_run_does_not_start_over_in_silence(tiny_capture, tmp_path):
-    config = configure(tiny_capture, tmp_path, 2)
+    config = configure(tiny_capture, tmp_path, 2, **QUICK)
     train(config)
     stored = reloaded(config)
     config.get_base_dir().rename(tmp_path / "moved")
@@ -122,7 +123,7 @@ def test_load_dir_goes_on_learning_up_to_the_new_total(tiny_capture, tmp_path):
     ],
 )
 def test_a_foreign_checkpoint_is_refused(tiny_capture, tmp_path, change, message):
-    config = configure(tiny_capture, tmp_path, 2)
+    config = configure(tiny_capture, tmp_path, 2, **QUICK)
     train(config)
     (path,) = all_checkpoints(config.get_checkpoint_dir())
     state = torch.load(path, weights_only=True)

@@ -37,7 +37,7 @@ def test_training_never_reads_the_originals_and_metrics_say_their_size(tiny_capt
 
 @pytest.mark.parametrize("scale", [2, 3, 8])
 def test_other_scales(tiny_capture, tmp_path, scale):
-    pipeline = train(configure(tiny_capture, tmp_path, 10, datamanager__scale=scale))
+    pipeline = train(configure(tiny_capture, tmp_path, 10, datamanager__scale=scale, model__start="points"))
     outputs = pipeline.model.get_outputs_for_camera(pipeline.datamanager.eval_dataset.cameras[:1])
     assert {outputs[name].shape[:2] for name in outputs} == {(16 * scale, 24 * scale)}
     assert pipeline.get_average_eval_image_metrics()["scale"] == min(scale, 4)
@@ -63,7 +63,7 @@ def test_weight_maps_are_kept_and_shown_with_their_floor_and_crop_once_they_exis
 )
 def test_with_no_factor_real_pixels_come_before_the_scale(tiny_capture, tmp_path, capsys, limit, width, scale):
     options = {"datamanager__dataparser__downscale_factor": None, "datamanager__max_target_side": limit}
-    config = configure(tiny_capture, tmp_path, 4, **options)
+    config = configure(tiny_capture, tmp_path, 4, model__start="points", **options)
     train(config)
     said, manager = capsys.readouterr().out, reopen(config).datamanager
     assert (manager.capture.train[0].size[0], int(manager.eval_dataset.cameras.width[0])) == (width, width * scale)

@@ -46,7 +46,8 @@ def on_the_cpu(monkeypatch):
 def run(request, capture_copy, tmp_path):
     """The config.yml of a run of two steps."""
     if request.param == "splatsure":
-        train(config := configure(capture_copy, tmp_path / "out", 2, model__camera_optimizer__mode="SO3xR3"))
+        options = {"model__camera_optimizer__mode": "SO3xR3", "model__start": "points"}
+        train(config := configure(capture_copy, tmp_path / "out", 2, **options))
     else:
         rosplat_runs.train(config := rosplat_runs.configure(capture_copy, tmp_path / "out", 2, rosplat_runs.FLAT))
     return config.get_base_dir() / "config.yml"

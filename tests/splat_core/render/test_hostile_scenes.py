@@ -48,6 +48,7 @@ def test_the_kernels_stay_in_bounds(tmp_path):
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     # Without this, the body of a parallel loop could not raise.
     environment |= {"NUMBA_NUM_THREADS": "1"}
+    environment |= {"NUMBA_OPT": "0"}  # Optimizing would take longer than all the cases, and the checks come before it.
     subprocess.run([sys.executable, "-m", "tests.splat_core.render.test_hostile_scenes"], env=environment, check=True)
 
 
