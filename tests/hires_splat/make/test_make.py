@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from hires_splat.make.options import MakeOptions
 from hires_splat.make.run import make
-from splat_core.errors import UserError
+from splat_core.errors import UserError, with_short_option_names
 from splat_core.ply import read_ply
 from splat_core.stored.checkpoints import all_checkpoints, read_checkpoint
 from splat_core.stored.scene import open_scene
@@ -123,7 +123,7 @@ def test_a_posed_capture_is_used_where_it_lies_and_never_mistaken_for_another(ca
     make(MakeOptions(capture_copy, tmp_path / "out", fast=True))
     assert (tmp_path / "out/scene.spz").read_bytes() != old
 
-    with pytest.raises(UserError, match="--upsampler bultin is no file"):
+    with pytest.raises(UserError, match="--upsampler /.*/bultin is no file"), with_short_option_names():
         make(MakeOptions(capture_copy, tmp_path / "out", upsampler="bultin"))
     with pytest.raises(UserError, match="lies within the input"):
         make(MakeOptions(capture_copy / "transforms.json", capture_copy / "out", fast=True))
