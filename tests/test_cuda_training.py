@@ -110,5 +110,4 @@ def test_the_count_of_memory_is_over_the_real_peak_but_not_far(tmp_path, monkeyp
     """Larger than on the pretend device, so that the libraries' workspaces count for little."""
     count = replace(SHAPES[shape], gaussians=49 * SHAPES[shape].gaussians, photo_pixels=49 * SHAPES[shape].photo_pixels)
     ratio = peak_bytes(tmp_path, monkeypatch, count, torch.cuda.reset_peak_memory_stats) / count.peak_bytes
-    print("RATIO", shape, ratio)
     assert 0.7 < ratio <= 1

@@ -11,7 +11,7 @@ def test_each_backend_s_trial_agrees_with_the_cpu_s(backend, monkeypatch):
     if backend.is_slow:  # The interpreter would take minutes over the strip's empty tiles.
         from splat_core.render.gpu import composite
 
-        kernel = composite.composite
+        ways, kernel = ["crowded"], composite.composite  # Its whole steps are held to the CPU's elsewhere.
         monkeypatch.setattr(composite, "composite", lambda tiles, *arguments: kernel(min(tiles, 24), *arguments))
     outcomes = {way: getattr(Trial(backend.device), way)() for way in ways}
     monkeypatch.delenv(VARIABLE, raising=False)
