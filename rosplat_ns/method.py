@@ -14,7 +14,7 @@ refuse_a_wrong_config()
 rosplat = MethodSpecification(
     RoSplatTrainerConfig(
         method_name="rosplat",
-        pipeline=RoSplatPipelineConfig(model=RoSplatModelConfig(background_color="black")),
+        pipeline=RoSplatPipelineConfig(model=RoSplatModelConfig(background_color="black", fit_photos=True)),
         optimizers={
             group: {
                 "optimizer": FusedAdamConfig(_target=torch.optim.AdamW, lr=rate, weight_decay=0.01, max_norm=0.5),

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from torch import Tensor, nn
 from rosplat_ns.backbones.config import BackboneConfig
 from rosplat_ns.backbones.interface import PosedImages
 from rosplat_ns.data.options import InputConfig
+from rosplat_ns.modules.settling import PredictedScene
 from rosplat_ns.options import LossConfig, NormalizationConfig
 from rosplat_ns.prediction import predict
 from splat_core.errors import UserError
@@ -37,6 +39,9 @@ class RoSplatModelConfig(SplatModelConfig):
     backdrop: bool | None = None
     """Whether soft Gaussians fill the places that no input saw (not in the paper). None: unless the photos show a
     cut-out object."""
+    fit_photos: bool = False  # The method turns it on. Runs from before it existed get this value.
+    """On one capture and in the surface mode, merge each predicted scene and fit it briefly to the training photos
+    (not in the paper). Without, it is feed-forward."""
 
     def check(self) -> None:
         super().check()
@@ -50,7 +55,7 @@ class RoSplatModelConfig(SplatModelConfig):
         names = {each.name for each in fields(SplatfactoModelConfig)} - {each.name for each in fields(ModelConfig)}
         defaults = SplatModelConfig()
         unused = {name: getattr(defaults, name) for name in sorted(names - HONOURED_SPLATFACTO_OPTIONS)}
-        refuse(self, "It predicts Gaussians, and fits nothing to single Gaussians or photos.", **unused)
+        refuse(self, "It predicts its Gaussians, and trains only the backbone.", **unused)
 
 
 class RoSplatModel(SplatModel):
@@ -90,17 +95,24 @@ class RoSplatModel(SplatModel):
         preview = self.preview
         return super().scene(sh_degree) if preview is None else preview
 
-    @torch.no_grad()
-    def predict(self, inputs: PosedImages, normalization: NormalizationConfig | None = None) -> Gaussians:
-        inputs, was_training = inputs.to(self.device), self.backbone.training
+    def predict(self, inputs: PosedImages) -> Gaussians:
+        """Feed-forward, as the backbone is trained and judged."""
+        with self.predicting():
+            scene = predict(self.backbone, inputs.to(self.device), self.config.normalization, self.config.backdrop)
+        return self.as_stored(scene)
+
+    @contextmanager
+    def predicting(self) -> Iterator[None]:
+        was_training = self.backbone.training
         self.backbone.eval()
         try:
-            scene = predict(
-                self.backbone, inputs, normalization or self.config.normalization, self.config.backdrop
-            ).gaussians
+            with torch.no_grad():
+                yield
         finally:
             self.backbone.train(was_training)
-        return replace(scene, colors=scene.colors[:, : (self.config.sh_degree + 1) ** 2])
+
+    def as_stored(self, scene: PredictedScene) -> Gaussians:
+        return replace(scene.gaussians, colors=scene.gaussians.colors[:, : (self.config.sh_degree + 1) ** 2])
 
     def get_param_groups(self) -> dict[str, list[nn.Parameter]]:
         """A submodule named `pretrained`, such as DepthSplat's ViT, learns at its own, lower rate."""

@@ -21,12 +21,15 @@ from rosplat_ns.data.scene import Sizing
 from rosplat_ns.data.stream import OneScene, SampleStream, Source
 from rosplat_ns.datamanager import RoSplatDataManager, RoSplatDataManagerConfig
 from rosplat_ns.model import RoSplatModel, RoSplatModelConfig
+from rosplat_ns.options import NormalizationConfig
+from rosplat_ns.prediction import ScenePredictor
 from rosplat_ns.training.evaluation import score_scenes
 from rosplat_ns.training.safeguard import Safeguard
 from rosplat_ns.training.step import SampleLoss, batch_losses
 from rosplat_ns.viewer_controls import PredictionControls
 from splat_core.cache import preload
 from splat_core.errors import UserError, exit_on_user_error
+from splat_core.gaussians import Gaussians
 from splat_core.host.course import Course, Job
 from splat_core.host.forecast import announce
 from splat_core.host.pipeline import SplatPipeline, SplatPipelineConfig
@@ -161,9 +164,21 @@ class RoSplatPipeline(SplatPipeline):
     def refresh_scene(self) -> None:
         """Predict the stored scene if the weights have changed since it was made. Loading never makes it stale."""
         if self._scene_is_stale:
-            self.model.set_scene(self.model.predict(self.scene.covering(self._covering_count())))
+            with self.model.predicting():
+                scene, _ = self._predictor().whole(self._covering_count())
+            self.model.set_scene(self.model.as_stored(scene))
             self._scene_is_stale = False
             self.rosplat.show_again()
+
+    def _predictor(self) -> ScenePredictor:
+        """A run on many scenes is about its backbone, so no fit may flatter that."""
+        config = self.config.model
+        fits = config.fit_photos and self.datamanager.collection is None
+        return ScenePredictor(self.model.backbone, self.scene, self.device, config.normalization, config.backdrop, fits)
+
+    def _predict_from(self, chosen: list[int], normalization: NormalizationConfig) -> Gaussians:
+        with self.model.predicting():
+            return self.model.as_stored(replace(self._predictor(), normalization=normalization).from_only(chosen))
 
     def before_save(self) -> None:
         self.refresh_scene()
@@ -175,7 +190,7 @@ class RoSplatPipeline(SplatPipeline):
             self.model.preview = None
         else:
             normalization = replace(self.config.model.normalization, mode=mode)
-            self.model.preview = self.model.predict(self.scene.covering(views), normalization)
+            self.model.preview = self._predict_from(self.scene.covering_indices(views), normalization)
 
     def score_held_out(self, index: int) -> tuple[dict[str, float], dict[str, torch.Tensor]]:
         self.refresh_scene()
@@ -184,7 +199,8 @@ class RoSplatPipeline(SplatPipeline):
         view, truth = model.view_of(camera), batch["pixels"]
         metrics, images = super().score_held_out(index)
         try:
-            nearby = model.predict(self.scene.nearest(view, self.scene.nearest_count()))
+            nearest = self.scene.nearest_indices(view, self.scene.nearest_count())
+            nearby = self._predict_from(nearest, self.config.model.normalization)
         except UserError as error:  # As where a video's camera rests. One such view must not end a run.
             print(f"psnr_nearest takes the stored scene for held-out photo {index}. {error}")
             nearby = model.stored_scene()

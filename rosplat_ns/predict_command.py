@@ -11,9 +11,8 @@ from rosplat_ns.backbones.config import BackboneConfig
 from rosplat_ns.data.captures import scene_of
 from rosplat_ns.data.options import InputConfig
 from rosplat_ns.data.scene import Sizing
-from rosplat_ns.inputs.views import covering_views
 from rosplat_ns.options import NormalizationConfig
-from rosplat_ns.prediction import predict
+from rosplat_ns.prediction import ScenePredictor
 from splat_core.cache import BudgetCache
 from splat_core.capture.digests import photo_digests
 from splat_core.capture.image_files import ExifRule
@@ -23,6 +22,7 @@ from splat_core.files.outputs import Outputs
 from splat_core.geometry.transform import transform_gaussians
 from splat_core.host.capture import default_parser, load_capture
 from splat_core.ply import write_ply
+from splat_core.render import check_device
 from splat_core.stored.header import PLY_START, photo_comments
 
 CACHE_BYTES = 2**30
@@ -32,7 +32,7 @@ _OUTPUTS = Outputs("--output", "an earlier prediction", {".ply": PLY_START + _MA
 
 @dataclass
 class Predict:
-    """Turn posed photos into a Gaussian splat PLY with no training, in the capture's own coordinates."""
+    """Turn posed photos into a Gaussian splat PLY in seconds, in the capture's own coordinates."""
 
     capture: tyro.conf.Positional[Path]
     """A nerfstudio, COLMAP or Blender capture."""
@@ -43,6 +43,8 @@ class Predict:
     normalization: NormalizationConfig = field(default_factory=NormalizationConfig)
     backdrop: bool | None = None
     """Whether soft Gaussians fill the places that no photo saw. None: unless the photos show a cut-out object."""
+    fit_photos: bool = True
+    """In the surface mode, merge the prediction and fit it briefly to the photos. Without, it is feed-forward."""
     exif: ExifRule = "auto"
     """Whether the poses describe a photo's stored pixels, or the photo after its EXIF turn."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -65,15 +67,16 @@ class Predict:
             print(note)
         backbone = self.backbone.build().to(device).eval()
         scene = scene_of(capture, Sizing(self.inputs, backbone.size_multiple), BudgetCache(CACHE_BYTES))
-        chosen = covering_views(scene.views, scene.depth_range, scene.covering_count())
-        inputs = scene.inputs(chosen).to(device)
-        gaussians = predict(backbone, inputs, self.normalization, self.backdrop).gaussians
-        gaussians = transform_gaussians(gaussians, capture.record.placement.way_back())
-        sources = photo_digests([scene.frames[index] for index in chosen], capture.record.placement)
+        predictor = ScenePredictor(backbone, scene, device, self.normalization, self.backdrop, self.fit_photos)
+        if predictor.settles:
+            check_device(device)
+        predicted, used = predictor.whole(scene.covering_count())
+        gaussians = transform_gaussians(predicted.gaussians, capture.record.placement.way_back())
+        sources = photo_digests([scene.frames[index] for index in used], capture.record.placement)
         with writing(self.output):
             write_ply(self.output, gaussians, [_MARK, *photo_comments(sources)])
-        views, _, height, width = inputs.images.shape
-        print(f"Wrote {len(gaussians):,} Gaussians from {views} photos at {width}x{height} to {self.output}")
+        width, height = scene.size
+        print(f"Wrote {len(gaussians):,} Gaussians from {len(used)} photos at {width}x{height} to {self.output}")
 
 
 @exit_on_user_error()

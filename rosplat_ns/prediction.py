@@ -1,8 +1,9 @@
 """From posed images to a finished scene."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import torch
 from jaxtyping import Bool, Float, Shaped
@@ -15,44 +16,40 @@ from rosplat_ns.data.scene import ScenePhotos, Sizing
 from rosplat_ns.inputs.depth_range import depth_ranges, triangulate_points
 from rosplat_ns.inputs.groups import neighbourhoods
 from rosplat_ns.inputs.images import check_inputs, pose_images, resized, working_size
-from rosplat_ns.inputs.views import covering_views
 from rosplat_ns.modules.backdrop import make_backdrop
 from rosplat_ns.modules.normalization import Normalizer, plan_normalization
+from rosplat_ns.modules.photo_fit import Photo
+from rosplat_ns.modules.settling import Effort, PredictedScene, Settling
 from rosplat_ns.modules.surface_sampling import Surfels, surfels_of
 from rosplat_ns.options import NormalizationConfig
 from splat_core.cache import BudgetCache
 from splat_core.capture.frame import Frame
+from splat_core.capture.pixels import Pixels
 from splat_core.errors import UserError
 from splat_core.gaussians import Gaussians
 from splat_core.geometry.merging import merged
-from splat_core.images.resampling import resize_planes
+from splat_core.images.resampling import to_bytes
 from splat_core.view import View
 
+_FULL_SIZE_VIEWS = 8
+_LEAST_SHARE_OF_PIXELS = 0.5
 _GROUP_VIEWS = 32
 _FEWEST_VIEWS = 32
 _START_PIXELS = 64_000
 _ENLARGE = 2  # The sweep finds depth at half its input's size, so small photos are enlarged first.
-_SKETCH_PIXELS = 4800
+_SPARE_GAUSSIANS = 1.5  # The fit removes some, and the last merge needs a choice to favour detail.
 _SPARE_CELLS = 1.3  # A wrong depth leaves strays, in cells that no other view fills.
-_MOST_PILED = 1_500_000
 _CACHE_BYTES = 2**28
 
 
 @dataclass(frozen=True)
-class Prediction:
+class Prediction(PredictedScene):
+    """Purely feed-forward. Its surface is the pixels' Gaussians that were kept, with normalized opacities."""
+
     inputs: PosedImages
     pixels: PixelGaussians
     """The backbone's own output."""
     normalizer: Normalizer
-    surface: Gaussians
-    """The pixels' Gaussians that were kept, with normalized opacities."""
-    backdrop: Gaussians
-    """Colour for the places that no input saw. It may be empty, and has no gradient."""
-
-    @cached_property
-    def gaussians(self) -> Gaussians:
-        """The finished scene: `surface`, then `backdrop`."""
-        return Gaussians.cat([self.surface, self.backdrop])
 
     def surfels(self) -> Surfels:
         return surfels_of(self.inputs.cameras, self.pixels, self.normalizer, self.surface)
@@ -80,11 +77,68 @@ def finish(
     with torch.autocast(inputs.images.device.type, enabled=False):
         normalizer = plan_normalization(inputs, pixels, normalization or NormalizationConfig(), trained_overlap)
         surface = replace(pixels.gaussians[normalizer.kept], opacities=normalizer(pixels.gaussians.opacities))
-        if not _is_cut_out(inputs) if backdrop is None else backdrop:
+        if _has_backdrop(inputs, backdrop):
             behind = make_backdrop(inputs, pixels.depth.float(), surface.sh_degree or 0)
         else:
             behind = surface[:0].map(Tensor.detach)
-    return Prediction(inputs, pixels, normalizer, surface, behind)
+    return Prediction(surface, behind, inputs, pixels, normalizer)
+
+
+@torch.no_grad()
+def predict_settled(
+    backbone: Backbone,
+    inputs: PosedImages,
+    photos: Sequence[Photo],
+    normalization: NormalizationConfig | None = None,
+    backdrop: bool | None = None,
+    effort: Effort | None = None,
+) -> PredictedScene:
+    """Predict from the inputs, then let the photos settle the scene."""
+    effort = effort or Effort.suited_to(inputs.valid.numel(), len(photos))
+    settling = Settling(photos, inputs.depth_range)
+    _add(settling, predict(backbone, inputs, normalization, backdrop=False), effort.gaussians)
+    return settling.finish(effort.steps, _has_backdrop(inputs, backdrop), inputs.images.device)
+
+
+@dataclass(frozen=True)
+class ScenePredictor:
+    """Scenes of one capture, as the commands make them."""
+
+    backbone: Backbone
+    scene: ScenePhotos
+    device: torch.device
+    normalization: NormalizationConfig
+    backdrop: bool | None = None
+    fit_photos: bool = True
+
+    @property
+    def settles(self) -> bool:
+        return _settles(self.fit_photos, self.normalization)
+
+    @torch.no_grad()
+    def from_only(self, chosen: Sequence[int]) -> PredictedScene:
+        inputs = self.scene.inputs(chosen).to(self.device)
+        if not self.settles:
+            return predict(self.backbone, inputs, self.normalization, self.backdrop)
+        return predict_settled(self.backbone, inputs, self.scene.photos(chosen), self.normalization, self.backdrop)
+
+    def whole(self, views: int) -> tuple[PredictedScene, list[int]]:
+        """From so many covering views, and the photos that shaped it: unless a number was asked for, also others."""
+        scene, chosen = self.scene, self.scene.covering_indices(views)
+        if not self.settles or scene.sizing.inputs.views is not None:
+            return self.from_only(chosen), chosen
+        read = scene.spread_with(chosen)
+        inputs = resized(scene.inputs(chosen), self._size_for(len(chosen))).to(self.device)
+        effort = Effort.suited_to(len(chosen) * math.prod(scene.size), len(read))
+        photos = scene.photos(read)
+        return predict_settled(self.backbone, inputs, photos, self.normalization, self.backdrop, effort), read
+
+    def _size_for(self, views: int) -> tuple[int, int]:
+        """Merging many views would lose their finest detail, so the time for that is better spent on the fit."""
+        if not self.backbone.takes_any_size:
+            return self.scene.size
+        pixels = self.scene.sizing.inputs.pixels * max(_LEAST_SHARE_OF_PIXELS, _FULL_SIZE_VIEWS / views)
+        return working_size(*self.scene.size, self.backbone.size_multiple, round(pixels))
 
 
 @torch.no_grad()
@@ -96,6 +150,7 @@ def predict_gaussians(
     masks: Sequence[Bool[Tensor, "height width"] | None] | None = None,
     backbone: Backbone | None = None,
     normalization: NormalizationConfig | None = None,
+    fit_photos: bool = True,
 ) -> Gaussians:
     """Photos to splats in one call, in the cameras' own frame and units, on the images' device.
 
@@ -106,6 +161,7 @@ def predict_gaussians(
         masks: False where a pixel must be ignored.
         backbone: By default `sweep`, with its shipped weights.
         normalization: By default the surface mode.
+        fit_photos: Whether, in that mode, the prediction is merged and briefly fitted to the images.
     """
     if len(images) != len(views) or len(views) < 2:
         raise UserError(
@@ -116,44 +172,52 @@ def predict_gaussians(
     inputs = pose_images(images, views, torch.ones(len(views), 2), size, masks)
     points = triangulate_points(inputs) if points is None else points
     inputs = replace(inputs, depth_range=depth_ranges(views, points).to(inputs.images.device))
-    return predict(backbone, inputs, normalization).gaussians
+    if not _settles(fit_photos, normalization or NormalizationConfig()):
+        return predict(backbone, inputs, normalization).gaussians
+    colors = to_bytes(inputs.images).permute(0, 2, 3, 1)
+    pixels = [Pixels(rgb, mask=valid > 0) for rgb, valid in zip(colors, inputs.valid, strict=True)]
+    return predict_settled(backbone, inputs, list(zip(inputs.views, pixels, strict=True)), normalization).gaussians
 
 
 @torch.no_grad()
 def predict_capture(
     frames: Sequence[Frame], points: Float[Tensor, "points 3"] | None, budget: int, device: torch.device
 ) -> Gaussians | None:
-    """A whole capture of any length, merged down to `budget` Gaussians on the CPU. None if no photos give depth.
+    """A whole capture of any length, settled and merged to `budget` Gaussians on the CPU. None if it gives no depth.
 
     The views go through the shipped backbone a neighbourhood at a time, which bounds the memory.
     """
     with torch.random.fork_rng(devices=[]):  # Building it draws weights, which the file then replaces.
         backbone = load_sweep().to(device).eval()
     scene = ScenePhotos(frames, Sizing(InputConfig(pixels=_START_PIXELS), 1), BudgetCache(_CACHE_BYTES), points)
-    chosen = covering_views(scene.views, scene.depth_range, max(_FEWEST_VIEWS, scene.covering_count()))
-    eyes = torch.stack([view.position for view in scene.views])
+    chosen = scene.covering_indices(max(_FEWEST_VIEWS, scene.covering_count()))
+    photos = scene.photos(scene.spread_with(chosen))
     size = working_size(_ENLARGE * scene.size[0], _ENLARGE * scene.size[1], max_pixels=_START_PIXELS)
-    sketch_size = working_size(*scene.size, 1, _SKETCH_PIXELS)
-    surfaces: list[Gaussians] = []
-    sketches: list[tuple[PosedImages, Tensor]] = []
+    settling, gaussians_per_view = Settling(photos, scene.depth_range), _SPARE_GAUSSIANS * budget / len(chosen)
     for group in neighbourhoods([scene.views[index] for index in chosen], scene.depth_range[chosen], _GROUP_VIEWS):
-        inputs = scene.inputs([chosen[place] for place in group])
-        try:
-            prediction = predict(backbone, resized(inputs, size).to(device), backdrop=False)
-        except UserError:  # These views have no baseline, or no overlap.
-            continue
-        surfaces.append(prediction.surface.map(Tensor.cpu))
-        if sum(map(len, surfaces)) > _MOST_PILED:
-            surfaces = [merged(Gaussians.cat(surfaces), eyes, max(budget, _MOST_PILED // 2))]
-        depth = resize_planes(prediction.pixels.depth[None], sketch_size, "nearest")[0]
-        sketches.append((resized(inputs, sketch_size), depth.cpu()))
-    if not sum(map(len, surfaces)):
+        inputs = resized(scene.inputs([chosen[place] for place in group]), size).to(device)
+        with suppress(UserError):  # These views have no baseline, or no overlap.
+            _add(settling, predict(backbone, inputs, backdrop=False), math.ceil(gaussians_per_view * len(group)))
+    if settling.is_empty:
         return None
-    # One backdrop for all, or a neighbourhood's own would stand in front of what the next one shows.
-    inputs = PosedImages.cat([inputs for inputs, _ in sketches])
-    if not _is_cut_out(inputs):
-        surfaces.append(make_backdrop(inputs, torch.cat([depth for _, depth in sketches]), backbone.sh_degree))
-    return merged(Gaussians.cat(surfaces), eyes, budget, _SPARE_CELLS)
+    steps = Effort.suited_to(len(chosen) * math.prod(scene.size), len(photos)).steps
+    settled = settling.finish(steps, not _is_cut_out(settling.sketched_inputs), device).gaussians
+    eyes = torch.stack([view.position for view in scene.views])
+    return merged(settled.map(Tensor.cpu), eyes, budget, _SPARE_CELLS)
+
+
+def _settles(fit_photos: bool, normalization: NormalizationConfig) -> bool:
+    """The other modes are the paper's, and stay feed-forward."""
+    return fit_photos and normalization.mode == "surface"
+
+
+def _add(settling: Settling, prediction: Prediction, budget: int) -> None:
+    depth = prediction.pixels.depth.float()
+    settling.add(prediction.inputs, depth, prediction.surface, prediction.normalizer.kept, budget)
+
+
+def _has_backdrop(inputs: PosedImages, asked: bool | None) -> bool:
+    return not _is_cut_out(inputs) if asked is None else asked
 
 
 def _is_cut_out(inputs: PosedImages) -> bool:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from splat_core.gaussians import Gaussians
 from splat_core.geometry.cameras import CameraBatch
+from splat_core.view import View
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,19 @@ class PosedImages:
         height, width = self.images.shape[-2:]
         return CameraBatch.from_matrices(self.world_to_camera, self.intrinsics, width, height)
 
+    @property
+    def valid(self) -> Float[Tensor, "views height width"]:
+        """0 where masked, and 1 elsewhere."""
+        return torch.ones_like(self.images[:, 0]) if self.masks is None else self.masks.float()
+
+    @property
+    def views(self) -> list[View]:
+        height, width = self.images.shape[-2:]
+        return [View(*camera, width, height) for camera in zip(self.world_to_camera, self.intrinsics, strict=True)]
+
     @staticmethod
     def cat(parts: Sequence[PosedImages]) -> PosedImages:
-        masks = [torch.ones_like(part.images[:, 0]).bool() if part.masks is None else part.masks for part in parts]
+        masks = [part.valid > 0 for part in parts]
         tensors = (torch.cat([getattr(part, field.name) for part in parts]) for field in fields(PosedImages)[:4])
         images, world_to_camera, intrinsics, depth_range = tensors
         return PosedImages(images, world_to_camera, intrinsics, depth_range, torch.cat(masks))
@@ -59,6 +70,8 @@ class PixelGaussians:
 class Backbone(nn.Module, ABC):
     size_multiple: int = 1
     """Input heights and widths must be multiples of this."""
+    takes_any_size: bool = False
+    """Whether it is as good on smaller images as at the size that it was trained at."""
     sh_degree: int = 0
     trained_overlap: int | None = None
     """For weights trained without alpha normalization, their number of training views; otherwise None."""

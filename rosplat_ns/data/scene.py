@@ -25,6 +25,7 @@ from splat_core.images.resampling import to_bytes
 from splat_core.view import View
 
 TRIANGULATED_GROUPS, GROUP_VIEWS = 8, 3
+OTHERS_PER_INPUT = 4
 
 
 @dataclass(frozen=True)
@@ -115,13 +116,28 @@ class ScenePhotos:
             )
         return self._posed(indices, self.depth_range)
 
-    def covering(self, count: int, among: Sequence[int] | None = None) -> PosedImages:
+    def photos(self, indices: Sequence[int]) -> list[tuple[View, Pixels]]:
+        return list(zip((self.views[index] for index in indices), load_all(self.pixels, list(indices)), strict=True))
+
+    def covering_indices(self, count: int, among: Sequence[int] | None = None) -> list[int]:
         among, views, depth_range = self._subset(among)
-        return self.inputs([among[place] for place in covering_views(views, depth_range, count)])
+        return [among[place] for place in covering_views(views, depth_range, count)]
+
+    def nearest_indices(self, target: View, count: int, among: Sequence[int] | None = None) -> list[int]:
+        among, views, depth_range = self._subset(among)
+        return [among[place] for place in nearest_views(target, views, depth_range, count)]
+
+    def covering(self, count: int, among: Sequence[int] | None = None) -> PosedImages:
+        return self.inputs(self.covering_indices(count, among))
 
     def nearest(self, target: View, count: int, among: Sequence[int] | None = None) -> PosedImages:
-        among, views, depth_range = self._subset(among)
-        return self.inputs([among[place] for place in nearest_views(target, views, depth_range, count)])
+        return self.inputs(self.nearest_indices(target, count, among))
+
+    def spread_with(self, inputs: Sequence[int]) -> list[int]:
+        """The inputs and all other photos or, of a long capture, evenly spaced ones."""
+        others = sorted(set(range(len(self.frames))) - set(inputs))
+        stride = math.ceil(len(others) / (OTHERS_PER_INPUT * len(inputs)))
+        return sorted([*inputs, *others[:: max(1, stride)]])
 
     def draw(self, inputs: int, targets: int, generator: torch.Generator, among: Sequence[int] | None = None) -> Sample:
         among, views, depth_range = self._subset(among)

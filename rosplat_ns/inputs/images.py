@@ -64,10 +64,8 @@ def pose_images(
 
 
 def resized(inputs: PosedImages, size: tuple[int, int]) -> PosedImages:
-    height, width = inputs.images.shape[-2:]
-    views = [View(*camera, width, height) for camera in zip(inputs.world_to_camera, inputs.intrinsics, strict=True)]
     masks = None if inputs.masks is None else list(inputs.masks)
-    return pose_images(list(inputs.images.permute(0, 2, 3, 1)), views, inputs.depth_range, size, masks)
+    return pose_images(list(inputs.images.permute(0, 2, 3, 1)), inputs.views, inputs.depth_range, size, masks)
 
 
 def check_inputs(inputs: PosedImages) -> None:

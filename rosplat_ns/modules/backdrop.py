@@ -4,7 +4,7 @@ import math
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from rosplat_ns.backbones.interface import PosedImages
@@ -24,10 +24,16 @@ DOME_POINTS = 400
 
 
 @torch.no_grad()
-def make_backdrop(inputs: PosedImages, depth: Float[Tensor, "views height width"], sh_degree: int) -> Gaussians:
+def make_backdrop(
+    inputs: PosedImages,
+    depth: Float[Tensor, "views height width"],
+    sh_degree: int,
+    sky: Bool[Tensor, "views height width"] | None = None,
+) -> Gaussians:
+    """The dome comes last. The `sky` is continued apart from the rest, since there is nothing halfway between them."""
     cameras = inputs.cameras
-    valid = torch.ones_like(depth) if inputs.masks is None else inputs.masks.float()
-    points, sizes, colors = _continued_views(cameras, inputs, depth, valid)
+    sky = torch.zeros_like(depth, dtype=torch.bool) if sky is None else sky
+    points, sizes, colors = _continued_views(cameras, inputs, depth, sky)
     dome = _dome(cameras, points, colors)
     points, sizes, colors = (torch.cat(parts) for parts in zip((points, sizes, colors), dome, strict=True))
     return Gaussians(
@@ -40,7 +46,7 @@ def make_backdrop(inputs: PosedImages, depth: Float[Tensor, "views height width"
 
 
 def _continued_views(
-    cameras: CameraBatch, inputs: PosedImages, depth: Tensor, valid: Tensor
+    cameras: CameraBatch, inputs: PosedImages, depth: Tensor, sky: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Each view's background, coarse, continued behind its foreground and past its borders. Points, sizes, colours."""
     count, height, width = depth.shape
@@ -55,12 +61,15 @@ def _continued_views(
         )
         return inpaint(F.pad(total / known.clamp(min=1e-6), padding), F.pad(known, padding))
 
-    depth, valid = depth[:, None], valid[:, None] > 0
-    far = F.max_pool2d(1 / continued(1 / depth, valid), 2 * REACH + 1, 1, REACH)
+    depth, sky, valid = depth[:, None], sky[:, None], inputs.valid[:, None] > 0
+    far = F.max_pool2d(1 / continued(1 / depth, valid & ~sky), 2 * REACH + 1, 1, REACH)
     is_background = depth > 0.8 * F.interpolate(
         far[..., pad_y : pad_y + rows, pad_x : pad_x + columns], (height, width)
     )
-    colors = continued(inputs.images, valid & is_background)
+    colors = continued(inputs.images, valid & ~sky & is_background)
+    if sky.any():
+        is_sky = F.max_pool2d(continued(sky.float(), valid), 2 * REACH + 1, 1, REACH) > 0.5
+        far, colors = continued(depth, sky).where(is_sky, far), continued(inputs.images, sky).where(is_sky, colors)
 
     grid = image_grid(rows + 2 * pad_y, columns + 2 * pad_x, depth.device)
     extent = depth.new_tensor([1 + 2 * pad_x / columns, 1 + 2 * pad_y / rows, 1])[:, None]

@@ -38,8 +38,7 @@ def plan_normalization(
     """Masked pixels are dropped in every mode. Weights trained without normalization are never made more opaque."""
     config.check()
     m = config.m or trained_overlap or 1
-    cameras, depth = inputs.cameras, pixels.depth.float()
-    valid = torch.ones_like(depth) if inputs.masks is None else inputs.masks.float()
+    cameras, depth, valid = inputs.cameras, pixels.depth.float(), inputs.valid
     if config.mode == "off":
         exponents = valid
     elif config.mode == "surface":

@@ -1,10 +1,10 @@
 """How many views put a Gaussian on the same piece of surface. Nothing here carries a gradient."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from splat_core.geometry.cameras import CameraBatch, cross, dilate, image_grid, length, reproject, sample, tangents
@@ -54,6 +54,12 @@ def surface_shares(cameras: CameraBatch, depth: Maps, trust: Maps, band: Band, l
     return shares.lerp(dilate(shares), (2.5 * trust - 0.75).clamp(0, 1))
 
 
+def others_of(view: int, count: int, device: torch.device) -> Sequence[Int[Tensor, " others"]]:
+    """The numbers of all views but this one, in batches that bound the memory."""
+    numbers = torch.arange(count - 1, device=device)
+    return (numbers + (numbers >= view)).split(OTHERS_AT_ONCE)
+
+
 def _merit(cameras: CameraBatch, depth: Maps, positions: Float[Tensor, "all 3"]) -> Maps:
     """One view's pixels per unit length of the surface, over the mean squared angle to every camera's line of sight.
 
@@ -81,8 +87,7 @@ def _sum_over_others(cameras: CameraBatch, depth: Maps, values: Maps, band: Band
 
 def _read_others(cameras: CameraBatch, depth: Maps, values: Maps, band: Band, view: int) -> Iterator[Tensor]:
     """Batches of the other views' `values` at this view's pixels, 0 where they see another surface or none."""
-    numbers = torch.arange(len(depth) - 1, device=depth.device)
-    for others in (numbers + (numbers >= view)).split(OTHERS_AT_ONCE):
+    for others in others_of(view, len(depth), depth.device):
         (where,), (z,), (inside,) = reproject(cameras[view, None], depth[view, None], cameras[others[None]])
         theirs, found = sample(torch.stack([depth[others], values[others]], dim=1), where, "nearest").unbind(1)
         yield found * (inside & (z > (1 - band[0]) * theirs) & (z < (1 + band[1]) * theirs))

@@ -12,6 +12,7 @@ from splat_core.geometry.transform import matrix_to_quat
 
 _SEARCH_STEPS = 7
 _LOG_FACTORS = (-12.0, 0.0)  # The range of log₂ of the factor on all cells' sides.
+_OVERSHOOT = 1.1  # Strays thin out more slowly than surfaces as cells grow.
 _SPREAD = 2.5  # Times the members' variance. Neighbours with the plain variance would leave gaps between them.
 _MOST_OPACITY = 0.95
 _PATCH_CELLS = 4  # Contrast is measured in cells so many times fewer.
@@ -28,15 +29,48 @@ def merged(gaussians: Gaussians, eyes: Float[Tensor, "cameras 3"], budget: int, 
     """
     if len(gaussians) <= budget:
         return gaussians
-    distances = torch.from_numpy(KDTree(eyes).query(gaussians.means)[0]).float()
+    distances = distances_to_nearest(gaussians.means, eyes)
     widths = _areas(gaussians.scales).sqrt()
-    masses = (gaussians.opacities * widths.square()).clamp_min(1e-30)
+    masses = _masses(gaussians)
     even_sides = _sides(gaussians.means, distances, widths, budget // _PATCH_CELLS)
     contrasts = _contrasts(gaussians.colors[:, 0], masses, _cells(gaussians.means, even_sides))
     sides = _sides(gaussians.means, distances / (contrasts + _PLAIN) ** _CONTRAST_POWER, widths, round(spare * budget))
     cells = _cells(gaussians.means, sides)
     fullness = _sums(masses / sides.square(), cells)
     return _joined(gaussians, masses, cells)[fullness.argsort(descending=True, stable=True)[:budget].sort().values]
+
+
+@torch.no_grad()
+def pooled(gaussians: Gaussians, span: float, grid: Float[Tensor, "3 4"], budget: int) -> Gaussians:
+    """Merged on the CPU, in cells about `span` times as wide as their members, or wider if the budget needs it.
+
+    `grid` is a similarity, from the world to the frame in which the cells are laid out. Unlike `merged`, this drops
+    nothing, so no gap opens, and it is quick enough for millions.
+    """
+    if not len(gaussians):
+        return gaussians
+    places = gaussians.means @ grid[:, :3].T + grid[:, 3]
+    sides = span * grid[0, :3].norm() * _areas(gaussians.scales).sqrt()
+    for _ in range(_SEARCH_STEPS):
+        cells = _cells(places, _powers_of_two(sides))
+        excess = (int(cells.max()) + 1) / budget
+        if excess <= 1:
+            break
+        sides = sides * _OVERSHOOT * excess**0.5  # Cells tile surfaces, so their number falls with the square.
+    return _joined(gaussians, _masses(gaussians), cells)
+
+
+def distances_to_nearest(points: Float[Tensor, "n 3"], eyes: Float[Tensor, "cameras 3"]) -> Float[Tensor, " n"]:
+    return torch.from_numpy(KDTree(eyes).query(points)[0]).float()
+
+
+def _masses(gaussians: Gaussians) -> Float[Tensor, " n"]:
+    """How much each one hides."""
+    return (gaussians.opacities * _areas(gaussians.scales)).clamp_min(1e-30)
+
+
+def _powers_of_two(sides: Float[Tensor, " n"]) -> Float[Tensor, " n"]:
+    return sides.clamp_min(1e-12).log2().round().exp2()
 
 
 def _sides(
@@ -46,7 +80,7 @@ def _sides(
     finest, coarsest = _LOG_FACTORS
 
     def sides(log_factor: float) -> Float[Tensor, " n"]:
-        return torch.maximum(relative * 2**log_factor, least).clamp_min(1e-12).log2().round().exp2()
+        return _powers_of_two(torch.maximum(relative * 2**log_factor, least))
 
     for _ in range(_SEARCH_STEPS):
         middle = (finest + coarsest) / 2

@@ -31,8 +31,9 @@ class Geometry:
 
 
 class SweepBackbone(Backbone):
-    """Takes any size. As constructed it is untrained, and works by geometry alone."""
+    """As constructed it is untrained, and works by geometry alone."""
 
+    takes_any_size = True
     sh_degree = 1
 
     def __init__(self) -> None:
