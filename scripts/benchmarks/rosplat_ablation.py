@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from rosplat_ns.backbones.sweep import SweepBackbone, load_sweep
 from rosplat_ns.options import LossConfig, NormalizationConfig
 from rosplat_ns.prediction import finish
-from scripts.benchmarks.rosplat_measures import markdown_table, mean_scores, measure
+from scripts.benchmarks.rosplat_measures import label_doublings, markdown_table, mean_scores, measure, save_plot
 from scripts.pretraining.captures import Shots, select_views
 from scripts.pretraining.head_stage import HeadStage, train_heads
 from scripts.pretraining.random_scenes import Chance, random_scene, random_views
@@ -31,7 +31,8 @@ ARC_DEGREES = 50
 @dataclass(frozen=True)
 class Ablation:
     """Every arm has the shipped depth network, fixed. `neither`, `normalization` and `both` train a fresh head that
-    way, on the same examples of 2 to 6 views, over black. `shipped` is the default: it is not trained here."""
+    way, on the same examples of 2 to 6 views, over black. `shipped` is the default weights and mode,
+    feed-forward like the others: it is not trained here."""
 
     output: Path = Path("outputs/rosplat-ablation")
     """A folder for table.md and plots.png."""
@@ -67,8 +68,7 @@ class Ablation:
         print(table := markdown_table(rows))
         with atomic_write(self.output / "table.md") as file:
             file.write(f"{table}\n".encode())
-        with atomic_write(self.output / "plots.png") as file:
-            self._plot(rows).savefig(file, format="png", dpi=80)
+        save_plot(self._plot(rows), self.output / "plots.png")
 
     def _train(self, device: torch.device) -> dict[str, Arm]:
         shipped, arms = load_sweep().to(device), {}
@@ -139,10 +139,8 @@ class Ablation:
             for arm in dict.fromkeys(row["arm"] for row in shown):
                 points = [(row[x], row.get(y, 0.0)) for row in shown if row["arm"] == arm]
                 axes.plot(*zip(*points, strict=True), marker="o", label=arm)
-            axes.set(xscale="log", xlabel="input views" if x == "views" else "render size", ylabel=y)
-            ticks = sorted({row[x] for row in shown})
-            axes.set_xticks(ticks, [str(tick) for tick in ticks])
-            axes.minorticks_off()
+            axes.set(xlabel="input views" if x == "views" else "render size", ylabel=y)
+            label_doublings(axes, [row[x] for row in shown])
         figure.axes[0].legend()
         return figure
 

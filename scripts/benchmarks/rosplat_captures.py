@@ -1,88 +1,113 @@
 """Score RoSplat with no training on real captures. Run as `python -m scripts.benchmarks.rosplat_captures`."""
 
+import math
+import sys
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 import tyro
+from matplotlib.figure import Figure
 
 from rosplat_ns.backbones.sweep import SweepBackbone, load_sweep
 from rosplat_ns.data.captures import scene_of
 from rosplat_ns.data.options import InputConfig
-from rosplat_ns.data.scene import Sizing
-from rosplat_ns.inputs.images import pose_images, resize_masked
-from rosplat_ns.inputs.views import covering_views, nearest_views
+from rosplat_ns.data.scene import Sizing, read_at
+from rosplat_ns.modules.settling import PredictedScene
 from rosplat_ns.options import NormalizationConfig
-from rosplat_ns.prediction import Prediction, predict
-from scripts.benchmarks.rosplat_measures import holes_percent, markdown_table, mean_scores, measure
+from rosplat_ns.prediction import ScenePredictor
+from scripts.benchmarks.rosplat_measures import holes_percent, label_doublings, markdown_table, mean_scores, save_plot
 from splat_core.cache import BudgetCache
+from splat_core.capture.pixels import Pixels
 from splat_core.errors import exit_on_user_error
 from splat_core.host.capture import default_parser, load_capture
-from splat_core.photometric.metrics import psnr
-from splat_core.render import render
+from splat_core.render import RenderOptions, render
+from splat_core.scoring.scores import score_view
+from splat_core.scoring.shown import ShownScene
+from splat_core.view import View
+
+ZOOM = 8
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Benchmark:
-    """Every eighth view is a target and never an input. `psnr` is one scene from views that cover the capture;
-    `psnr_nearest` is a fresh one from each target's nearest views; `psnr_copy` is the nearest photo as it is."""
+    """Every eighth view is a target and never an input. A `stored` scene is made from views that cover the capture,
+    and a `nearest` one afresh from each target's nearest views. Both come from the code that the commands run."""
 
     captures: tyro.conf.Positional[list[Path]]
-    views: tuple[int, ...] = (2, 4, 8, 16)
-    hole_views: int = 8
-    """The number of views at which holes are counted, in 8x renders of the covering scene."""
+    views: tuple[int, ...] = (8, 16, 32, 64, 256)
+    """Of the stored scenes. A number past a capture's photos means all of them."""
+    nearest_views: tuple[int, ...] = (8, 16)
+    nearest_targets: int = 4
+    """Each costs a prediction, so only this many of a capture's targets, evenly spaced, get nearest scenes."""
     shrink: int = 2
     """The photos are made this many times smaller."""
+    plot: Path | None = None
+    """A PNG file for the aligned PSNR by the number of views."""
     weights: Path | None = None
     """By default the shipped ones."""
     untrained: bool = False
     normalization: NormalizationConfig = field(default_factory=NormalizationConfig)
+    fit_photos: bool = True
 
     @torch.no_grad()
     def run(self) -> None:
         torch.manual_seed(0)
         device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        backbone = (SweepBackbone() if self.untrained else load_sweep(self.weights)).to(device)
-        results = {path.name: list(self._score(path, backbone, device)) for path in self.captures}
-        results["mean"] = [mean_scores(list(rows)) for rows in zip(*results.values(), strict=True)]
-        table = [
-            {"capture": name, "views": count} | row
-            for name, rows in results.items()
-            for count, row in zip(self.views, rows, strict=True)
-        ]
-        print(markdown_table(table))
+        backbone = (SweepBackbone() if self.untrained else load_sweep(self.weights)).to(device).eval()
+        rows = []
+        for path in self.captures:
+            for row in self._score(path, backbone, device):
+                rows.append({"capture": path.name} | row)
+                print(markdown_table(rows[-1:]).splitlines()[-1], file=sys.stderr)
+        print(markdown_table(rows))
+        if self.plot:
+            save_plot(_plot(rows), self.plot)
 
-    def _score(self, path: Path, backbone: SweepBackbone, device: torch.device) -> Iterator[dict[str, float]]:
+    def _score(self, path: Path, backbone: SweepBackbone, device: torch.device) -> Iterator[Row]:
         capture = load_capture(default_parser(path))
-        width, height = (side // self.shrink for side in capture.train[0].size)
-        photos, truths = (
-            [resize_masked(frame.read().over(torch.zeros(3)), (width, height))[0].to(device) for frame in frames]
-            for frames in (capture.train, capture.held_out)
-        )
-        views = [frame.view() for frame in capture.train]
-        targets = [frame.view().resized(width, height).to(device) for frame in capture.held_out]
-        ranges = scene_of(capture, Sizing(InputConfig(pixels=width * height), 1), BudgetCache(2**28)).depth_range
+        pixels = math.prod(capture.train[0].size) // self.shrink**2
+        scene = scene_of(capture, Sizing(InputConfig(pixels=pixels, max_megapixels=math.inf), 1), BudgetCache(2**28))
+        predictor = ScenePredictor(backbone, scene, device, self.normalization, fit_photos=self.fit_photos)
+        targets = [(frame.view().resized(*scene.size), read_at(frame, scene.size)) for frame in capture.held_out]
 
-        def predict_from(chosen: list[int]) -> Prediction:
-            inputs = pose_images(
-                [photos[n] for n in chosen], [views[n] for n in chosen], ranges[chosen], (width, height)
-            )
-            return predict(backbone, inputs, self.normalization)
+        for count in sorted({min(count, len(scene.frames)) for count in self.views}):
+            chosen, start = scene.covering_indices(count), time.process_time()
+            stored = predictor.from_only(chosen)
+            cost = {"gaussians": len(stored.gaussians), "cpu_seconds": time.process_time() - start}
+            scores = [_scores(stored, view.to(device), photo.to(device)) for view, photo in targets]
+            yield {"scene": "stored", "views": count} | mean_scores(scores) | cost
+        for count in self.nearest_views:
+            scores = [
+                _scores(predictor.from_only(scene.nearest_indices(view, count)), view.to(device), photo.to(device))
+                for view, photo in targets[:: math.ceil(len(targets) / self.nearest_targets)]
+            ]
+            yield {"scene": "nearest", "views": count} | mean_scores(scores)
 
-        for count in self.views:
-            stored, rows = predict_from(covering_views(views, ranges, count)), []
-            for target, truth in zip(targets, truths, strict=True):
-                nearest = nearest_views(target, views, ranges, count)
-                fresh = measure(predict_from(nearest), target, truth)[0]
-                row = measure(stored, target, truth)[0] | {
-                    f"{name}_nearest": fresh[name] for name in ("psnr", "brightness")
-                }
-                if count == self.hole_views:
-                    alpha = render(stored.surface, target.resized(8 * width, 8 * height)).alpha
-                    row["holes_percent"] = float(holes_percent(stored, target, alpha))
-                rows.append(row | {"psnr_copy": float(psnr(photos[nearest[0]], truth))})
-            yield mean_scores(rows)
+
+def _scores(scene: PredictedScene, view: View, photo: Pixels) -> dict[str, float]:
+    shown = ShownScene(scene.gaussians, RenderOptions(), view.intrinsics.new_zeros(3))
+    large_alpha = render(scene.surface, view.resized(ZOOM * view.width, ZOOM * view.height)).alpha
+    holes = float(holes_percent(scene, view, large_alpha))
+    return score_view(shown, view, photo, with_lpips=False).scores | {"holes_percent": holes}
+
+
+def _plot(rows: list[Row]) -> Figure:
+    captures = list(dict.fromkeys(row["capture"] for row in rows))
+    figure = Figure(figsize=(3.6 * len(captures), 3.2), layout="constrained")
+    for axes, capture in zip(figure.subplots(1, len(captures), squeeze=False)[0], captures, strict=True):
+        shown = [row for row in rows if row["capture"] == capture]
+        for scene in dict.fromkeys(row["scene"] for row in shown):
+            points = [(row["views"], row["aligned_psnr"]) for row in shown if row["scene"] == scene]
+            axes.plot(*zip(*points, strict=True), marker="o", label=scene)
+        axes.set(title=capture, xlabel="input views", ylabel="aligned PSNR (dB)")
+        label_doublings(axes, [row["views"] for row in shown])
+    figure.axes[0].legend()
+    return figure
 
 
 if __name__ == "__main__":

@@ -1,10 +1,16 @@
-"""What both RoSplat benchmarks measure in a render."""
+"""What the RoSplat benchmarks measure in a render, and how they show it."""
+
+from collections.abc import Iterable
+from pathlib import Path
 
 import torch
 from jaxtyping import Float
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from torch import Tensor
 
-from rosplat_ns.prediction import Prediction
+from rosplat_ns.modules.settling import PredictedScene
+from splat_core.files.atomic import atomic_write
 from splat_core.images.resampling import resize, size_of
 from splat_core.photometric.metrics import psnr, ssim
 from splat_core.render import render
@@ -14,7 +20,7 @@ OPAQUE = 0.9
 
 
 @torch.no_grad()
-def measure(prediction: Prediction, view: View, truth: Float[Tensor, "h w 3"]) -> tuple[dict[str, float], Tensor]:
+def measure(prediction: PredictedScene, view: View, truth: Float[Tensor, "h w 3"]) -> tuple[dict[str, float], Tensor]:
     """The scores and the render. `view` is at the inputs' size, and `truth` is that or a whole multiple.
 
     Brightness and holes leave the backdrop out. Brightness is the render's over the truth's, where accumulation is
@@ -38,7 +44,7 @@ def measure(prediction: Prediction, view: View, truth: Float[Tensor, "h w 3"]) -
     return {name: float(value) for name, value in scores.items()}, color
 
 
-def holes_percent(prediction: Prediction, view: View, large_alpha: Float[Tensor, "h w 1"]) -> Float[Tensor, ""]:
+def holes_percent(prediction: PredictedScene, view: View, large_alpha: Float[Tensor, "h w 1"]) -> Float[Tensor, ""]:
     """Pixels whose accumulation, with no backdrop, is 0.9 or more at the view's size and less in the larger render."""
     solid = resize(render(prediction.surface, view).alpha, size_of(large_alpha), "nearest") >= OPAQUE
     return 100 * (solid & (large_alpha < OPAQUE)).float().mean()
@@ -52,8 +58,21 @@ def markdown_table(rows: list[dict]) -> str:
     def cell(name: str, value: object) -> str:
         if not isinstance(value, float):
             return str(value)
-        return f"{value:.{ {'gaussians': 0, 'ssim': 3, 'lpips': 3, 'brightness': 3}.get(name, 2) }f}"
+        return f"{value:.{ {'gaussians': 0, 'ssim': 3, 'aligned_ssim': 3, 'lpips': 3, 'brightness': 3}.get(name, 2) }f}"
 
     names = list(dict.fromkeys(name for row in rows for name in row))
     lines = [names, ["---"] * len(names), *([cell(name, row.get(name, "")) for name in names] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def label_doublings(axes: Axes, values: Iterable[int]) -> None:
+    """A logarithmic x axis, with a tick at each value."""
+    ticks = sorted(set(values))
+    axes.set_xscale("log")
+    axes.set_xticks(ticks, [str(tick) for tick in ticks])
+    axes.minorticks_off()
+
+
+def save_plot(figure: Figure, path: Path) -> None:
+    with atomic_write(path) as file:
+        figure.savefig(file, format="png", dpi=80)
