@@ -127,10 +127,9 @@ class ScenePredictor:
         scene, chosen = self.scene, self.scene.covering_indices(views)
         if not self.settles or scene.sizing.inputs.views is not None:
             return self.from_only(chosen), chosen
-        read = scene.spread_with(chosen)
-        inputs = resized(scene.inputs(chosen), self._size_for(len(chosen))).to(self.device)
+        read, size = scene.spread_with(chosen), self._size_for(len(chosen))
+        inputs, photos = resized(scene.inputs(chosen), size).to(self.device), scene.photos(read, size)
         effort = Effort.suited_to(len(chosen) * math.prod(scene.size), len(read))
-        photos = scene.photos(read)
         return predict_settled(self.backbone, inputs, photos, self.normalization, self.backdrop, effort), read
 
     def _size_for(self, views: int) -> tuple[int, int]:

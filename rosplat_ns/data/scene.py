@@ -21,7 +21,7 @@ from splat_core.cache import BudgetCache, load_all
 from splat_core.capture.frame import Frame
 from splat_core.capture.pixels import Pixels
 from splat_core.errors import UserError
-from splat_core.images.resampling import to_bytes
+from splat_core.images.resampling import size_of, to_bytes
 from splat_core.view import View
 
 TRIANGULATED_GROUPS, GROUP_VIEWS = 8, 3
@@ -36,8 +36,11 @@ class Sizing:
 
 
 def read_at(frame: Frame, size: tuple[int, int]) -> Pixels:
-    pixels = frame.read()
-    if frame.size == size:
+    return _resized(frame.read(), size)
+
+
+def _resized(pixels: Pixels, size: tuple[int, int]) -> Pixels:
+    if size_of(pixels.rgb) == size:
         return pixels
     channels = pixels.rgb if pixels.alpha is None else torch.cat([pixels.rgb, pixels.alpha], dim=-1)
     resized, mask = resize_masked(channels, size, pixels.mask)
@@ -116,8 +119,10 @@ class ScenePhotos:
             )
         return self._posed(indices, self.depth_range)
 
-    def photos(self, indices: Sequence[int]) -> list[tuple[View, Pixels]]:
-        return list(zip((self.views[index] for index in indices), load_all(self.pixels, list(indices)), strict=True))
+    def photos(self, indices: Sequence[int], size: tuple[int, int] | None = None) -> list[tuple[View, Pixels]]:
+        size = size or self.size
+        loaded = zip(indices, load_all(self.pixels, list(indices)), strict=True)
+        return [(self.views[index].resized(*size), _resized(pixels, size)) for index, pixels in loaded]
 
     def covering_indices(self, count: int, among: Sequence[int] | None = None) -> list[int]:
         among, views, depth_range = self._subset(among)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from splat_core.capture.pixels import Pixels
 from splat_core.gaussians import Gaussians
+from splat_core.geometry.merging import distances_to_nearest
 from splat_core.photometric import photometric_loss
 from splat_core.render import Rendering, RenderOptions, render
 from splat_core.view import View
@@ -25,6 +26,8 @@ ENLARGED = RenderOptions(dilation=0.1)
 """Shows the gaps that the usual dilation closes, and that a larger render would open."""
 COVERED, OPAQUE = 0.7, 0.98
 GAP_WEIGHT = 1.5
+WIDEST = 1 / 6
+"""Of its distance from the cameras. A wider Gaussian beside a camera is smeared over all of that one's picture."""
 
 Photo = tuple[View, Pixels]
 
@@ -54,6 +57,9 @@ class _Changes:
 def fitted(gaussians: Gaussians, surface_count: int, visits: Sequence[Photo]) -> Gaussians:
     """After one step on each photo, in this order. The first `surface_count` are surface, and the rest backdrop."""
     device, sizes = gaussians.means.device, gaussians.scales.amax(1, keepdim=True)
+    eyes = torch.stack([view.position for view, _ in visits]).cpu()
+    distances = distances_to_nearest(gaussians.means.cpu(), eyes).to(device)
+    most_growth = (WIDEST * distances[:, None] / gaussians.scales).log().clamp(min=0)
     changes = _Changes(
         logits=gaussians.opacities.logit(eps=0.01),
         base_colors=gaussians.colors[:, :1].clone(),
@@ -76,6 +82,7 @@ def fitted(gaussians: Gaussians, surface_count: int, visits: Sequence[Photo]) ->
         loss.backward()
         optimizer.step()
         decay.step()
+        changes.growth.data.clamp_(max=most_growth)
     return changes.applied_to(gaussians, sizes).map(Tensor.detach)
 
 

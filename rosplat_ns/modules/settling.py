@@ -28,12 +28,12 @@ SKETCH_PIXELS = 4800
 """Enough to find the sky and to make the backdrop."""
 SURFACE_SPAN, BACKDROP_SPAN = 2.0, 3.0
 """The side of a merging cell, in standard deviations. On the surface that is a little over a pixel."""
-LEAST_CLEARANCE = 0.5
+LEAST_CLEARANCE = 0.8
 """Of the nearest depth that any view expects. Any closer to a camera is where the photographer walked."""
 FAINT = 0.02
-WORK_PER_PIXEL = 23
-"""Gaussians times steps, for each input pixel: about half of what the `sweep` backbone spends on it."""
-STEPS_AT_A_MEGAPIXEL = 230
+WORK_PER_PIXEL = 15
+"""Gaussians times steps, for each input pixel: a little over half of what the `sweep` backbone spends on it."""
+STEPS_AT_A_MEGAPIXEL = 200
 MOST_PASSES = 6
 
 

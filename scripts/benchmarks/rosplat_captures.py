@@ -26,7 +26,7 @@ from splat_core.errors import exit_on_user_error
 from splat_core.host.capture import default_parser, load_capture
 from splat_core.render import RenderOptions, render
 from splat_core.scoring.scores import score_view
-from splat_core.scoring.shown import ShownScene
+from splat_core.drawing.shown import ShownScene
 from splat_core.view import View
 
 ZOOM = 8
