@@ -13,7 +13,9 @@ from PIL import Image
 
 from rosplat_ns.backbones.config import BackboneConfig
 from rosplat_ns.backbones.depthsplat.releases import file_name
-from rosplat_ns.backbones.sweep import load_sweep
+from rosplat_ns.backbones.sweep import SweepBackbone, load_sweep
+from rosplat_ns.options import NormalizationConfig
+from rosplat_ns.prediction import ScenePredictor
 from rosplat_ns.training.loss import Target
 from splat_core.errors import UserError
 from splat_core.photometric.metrics import psnr
@@ -49,8 +51,24 @@ def test_no_steps_leave_the_shipped_weights_and_a_scene_that_beats_copying(untra
     assert min(metrics["psnr"], metrics["psnr_nearest"]) > np.mean(copies) + 2
 
 
+@pytest.mark.parametrize("option", ["fit-photos False", "normalization.mode coverage"])
+def test_the_papers_modes_stay_feed_forward_and_so_can_ours(capture, tmp_path, option):
+    pipeline = train(configure(capture, tmp_path, 0, f"{FLAT} --pipeline.model.{option}")).pipeline
+    assert pipeline.model.means.equal(pipeline.model.predict(pipeline.scene.covering(4)).means)
+
+
+def test_a_run_from_before_the_fit_existed_previews_without_it(capture, tmp_path):
+    train(config := configure(capture, tmp_path, 0, FLAT))
+    path = config.get_base_dir() / "config.yml"
+    path.write_text(path.read_text().replace("    fit_photos: true\n", ""))
+    pipeline = reopen(config)
+    pipeline.rosplat.views.value = 3
+    pipeline.rosplat.views.cb_hook(pipeline.rosplat.views)
+    assert pipeline.model.scene().means.equal(pipeline.model.predict(pipeline.scene.covering(3)).means)
+
+
 def test_opening_a_run_predicts_nothing_and_reads_no_photo(untrained, monkeypatch):
-    monkeypatch.setattr("rosplat_ns.model.predict", lambda *_: pytest.fail("The scene was predicted again."))
+    monkeypatch.setattr(SweepBackbone, "forward", lambda *_: pytest.fail("The scene was predicted again."))
     monkeypatch.setattr("splat_core.capture.frame.Frame.read", lambda *_: pytest.fail("A photo was read."))
     pipeline = reopen(untrained)
     pipeline.before_save()
@@ -91,9 +109,8 @@ def test_training_moves_the_scene_and_never_sees_a_held_out_photo(capture, untra
         states.append(saved(config))
     torch.testing.assert_close(*states, rtol=0, atol=0)
     assert any(not value.equal(states[0][f"backbone.{key}"]) for key, value in saved(untrained, BACKBONE).items())
-    torch.testing.assert_close(
-        states[1]["gauss_params.means"], pipeline.model.predict(pipeline.scene.covering(4)).means
-    )
+    predictor = ScenePredictor(pipeline.model.backbone.eval(), pipeline.scene, pipeline.device, NormalizationConfig())
+    torch.testing.assert_close(states[1]["gauss_params.means"], predictor.whole(4)[0].gaussians.means)
 
     trained = BackboneConfig(weights=all_checkpoints(config.get_checkpoint_dir())[-1]).build()
     torch.testing.assert_close(trained.state_dict(), saved(config, BACKBONE))

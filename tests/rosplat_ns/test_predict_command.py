@@ -10,11 +10,15 @@ import torch
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
+from rosplat_ns.data.scene import ScenePhotos
 from rosplat_ns.predict_command import main
+from splat_core.capture.digests import among
 from splat_core.capture.points import read_points
+from splat_core.host.capture import default_parser, load_capture
 from splat_core.photometric.metrics import psnr
 from splat_core.ply import read_ply
 from splat_core.render import render
+from splat_core.stored.scene import open_scene
 from splat_core.view import View
 from tests.splat_core.capture.editing import move
 from tests.splat_core.geometry.test_transform import random_similarity
@@ -120,3 +124,17 @@ def test_the_advice_on_exif_names_this_commands_own_option(capture, tmp_path, ru
     with pytest.raises(SystemExit, match="Set --exif to 'stored'"):
         run(data)
     assert shows_the_photos(pictures(run(data, "--exif stored"), read_views(capture)[1]), capture)
+
+
+@pytest.mark.parametrize(
+    ("options", "count"), [("", 6), ("--inputs.views None", 17), ("--inputs.views None --no-fit-photos", 5)]
+)
+def test_the_file_names_exactly_the_photos_that_shaped_it(capture, tmp_path, run, monkeypatch, options, count):
+    read, posed, photos = set(), ScenePhotos.inputs, ScenePhotos.photos
+    monkeypatch.setattr(ScenePhotos, "inputs", lambda scene, chosen: read.update(chosen) or posed(scene, chosen))
+    monkeypatch.setattr(ScenePhotos, "photos", lambda scene, *some: read.update(some[0]) or photos(scene, *some))
+    monkeypatch.setattr("rosplat_ns.data.scene.views_needed", lambda *_: 5)
+    run(capture, options)
+    whole = load_capture(replace(default_parser(capture), eval_mode="fraction", train_split_fraction=1.0))
+    named = among(open_scene(tmp_path / "scene.ply").sources, whole.train, whole.record.placement)
+    assert {frame.name for frame in named} == {whole.train[index].name for index in read} and len(read) == count

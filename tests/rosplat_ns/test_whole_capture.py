@@ -30,7 +30,6 @@ def test_small_neighbourhoods_cover_a_capture_nearly_as_one_pass_does(tiny_captu
 
     monkeypatch.setattr(prediction, "predict", counting)
     monkeypatch.setattr(prediction, "_GROUP_VIEWS", 7)
-    monkeypatch.setattr(prediction, "_MOST_PILED", 6000)
     assert worst_psnr() > at_once - 2 > 13 and seen == [7, 7]
 
 

@@ -1,9 +1,10 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
-from splat_core.gaussians import rgb_to_sh
-from splat_core.geometry.merging import merged
+from splat_core.gaussians import Gaussians, rgb_to_sh
+from splat_core.geometry.merging import merged, pooled
 from splat_core.photometric.metrics import psnr
 from splat_core.render import render
 from tests.splatsure_ns.scenes import facing, wall
@@ -35,3 +36,12 @@ def test_a_scene_within_the_budget_is_untouched_and_any_budget_holds():
     assert merged(scene, VIEW.position[None], len(scene)) is scene
     single = merged(scene, VIEW.position[None], 1)
     assert len(single) == 1 and all(part.isfinite().all() for part in vars(single).values())
+
+
+@pytest.mark.parametrize(("budget", "least_psnr"), [(10**6, 28), (2000, 20)])
+def test_pooling_three_copies_of_a_wall_leaves_at_most_one_with_no_gap(budget, least_psnr):
+    scene = half_striped_wall()
+    fewer = pooled(Gaussians.cat([scene] * 3), 2.0, torch.eye(4)[:3], budget)
+    after = render(fewer, VIEW)
+    assert len(fewer) <= min(budget, len(scene))
+    assert after.alpha.min() > 0.8 and psnr(after.color / after.alpha, render(scene, VIEW).color) > least_psnr
