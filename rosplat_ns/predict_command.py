@@ -22,7 +22,6 @@ from splat_core.files.outputs import Outputs
 from splat_core.geometry.transform import transform_gaussians
 from splat_core.host.capture import default_parser, load_capture
 from splat_core.ply import write_ply
-from splat_core.render import check_device
 from splat_core.stored.header import PLY_START, photo_comments
 
 CACHE_BYTES = 2**30
@@ -68,8 +67,6 @@ class Predict:
         backbone = self.backbone.build().to(device).eval()
         scene = scene_of(capture, Sizing(self.inputs, backbone.size_multiple), BudgetCache(CACHE_BYTES))
         predictor = ScenePredictor(backbone, scene, device, self.normalization, self.backdrop, self.fit_photos)
-        if predictor.settles:
-            check_device(device)
         predicted, used = predictor.whole(scene.covering_count())
         gaussians = transform_gaussians(predicted.gaussians, capture.record.placement.way_back())
         sources = photo_digests([scene.frames[index] for index in used], capture.record.placement)
