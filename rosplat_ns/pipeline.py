@@ -21,7 +21,6 @@ from rosplat_ns.data.scene import Sizing
 from rosplat_ns.data.stream import OneScene, SampleStream, Source
 from rosplat_ns.datamanager import RoSplatDataManager, RoSplatDataManagerConfig
 from rosplat_ns.model import RoSplatModel, RoSplatModelConfig
-from rosplat_ns.options import NormalizationConfig
 from rosplat_ns.prediction import ScenePredictor
 from rosplat_ns.training.evaluation import score_scenes
 from rosplat_ns.training.safeguard import Safeguard
@@ -29,7 +28,6 @@ from rosplat_ns.training.step import SampleLoss, batch_losses
 from rosplat_ns.viewer_controls import PredictionControls
 from splat_core.cache import preload
 from splat_core.errors import UserError, exit_on_user_error
-from splat_core.gaussians import Gaussians
 from splat_core.host.course import Course, Job
 from splat_core.host.forecast import announce
 from splat_core.host.pipeline import SplatPipeline, SplatPipelineConfig
@@ -176,10 +174,6 @@ class RoSplatPipeline(SplatPipeline):
         fits = config.fit_photos and self.datamanager.collection is None
         return ScenePredictor(self.model.backbone, self.scene, self.device, config.normalization, config.backdrop, fits)
 
-    def _predict_from(self, chosen: list[int], normalization: NormalizationConfig) -> Gaussians:
-        with self.model.predicting():
-            return self.model.as_stored(replace(self._predictor(), normalization=normalization).from_only(chosen))
-
     def before_save(self) -> None:
         self.refresh_scene()
 
@@ -190,7 +184,9 @@ class RoSplatPipeline(SplatPipeline):
             self.model.preview = None
         else:
             normalization = replace(self.config.model.normalization, mode=mode)
-            self.model.preview = self._predict_from(self.scene.covering_indices(views), normalization)
+            predictor = replace(self._predictor(), normalization=normalization)
+            with self.model.predicting():
+                self.model.preview = self.model.as_stored(predictor.from_only(self.scene.covering_indices(views)))
 
     def score_held_out(self, index: int) -> tuple[dict[str, float], dict[str, torch.Tensor]]:
         self.refresh_scene()
@@ -199,8 +195,8 @@ class RoSplatPipeline(SplatPipeline):
         view, truth = model.view_of(camera), batch["pixels"]
         metrics, images = super().score_held_out(index)
         try:
-            nearest = self.scene.nearest_indices(view, self.scene.nearest_count())
-            nearby = self._predict_from(nearest, self.config.model.normalization)
+            with model.predicting():
+                nearby = model.as_stored(self._predictor().near(view, self.scene.nearest_count()))
         except UserError as error:  # As where a video's camera rests. One such view must not end a run.
             print(f"psnr_nearest takes the stored scene for held-out photo {index}. {error}")
             nearby = model.stored_scene()

@@ -97,7 +97,7 @@ def predict_settled(
     effort = effort or Effort.suited_to(inputs.valid.numel(), len(photos))
     settling = Settling(photos, inputs.depth_range)
     _add(settling, predict(backbone, inputs, normalization, backdrop=False), effort.gaussians)
-    return settling.finish(effort.steps, _has_backdrop(inputs, backdrop), inputs.images.device)
+    return settling.finish(effort, _has_backdrop(inputs, backdrop), inputs.images.device)
 
 
 @dataclass(frozen=True)
@@ -116,11 +116,17 @@ class ScenePredictor:
         return _settles(self.fit_photos, self.normalization)
 
     @torch.no_grad()
-    def from_only(self, chosen: Sequence[int]) -> PredictedScene:
+    def from_only(self, chosen: Sequence[int], nearest_first: bool = False) -> PredictedScene:
         inputs = self.scene.inputs(chosen).to(self.device)
         if not self.settles:
             return predict(self.backbone, inputs, self.normalization, self.backdrop)
-        return predict_settled(self.backbone, inputs, self.scene.photos(chosen), self.normalization, self.backdrop)
+        photos = self.scene.photos(chosen)
+        effort = replace(Effort.suited_to(inputs.valid.numel(), len(photos)), nearest_first=nearest_first)
+        return predict_settled(self.backbone, inputs, photos, self.normalization, self.backdrop, effort)
+
+    def near(self, target: View, views: int) -> PredictedScene:
+        """For one camera, from so many of its nearest views."""
+        return self.from_only(self.scene.nearest_indices(target, views), nearest_first=True)
 
     def whole(self, views: int) -> tuple[PredictedScene, list[int]]:
         """From so many covering views, and the photos that shaped it: unless a number was asked for, also others."""
@@ -199,8 +205,8 @@ def predict_capture(
             _add(settling, predict(backbone, inputs, backdrop=False), math.ceil(gaussians_per_view * len(group)))
     if settling.is_empty:
         return None
-    steps = Effort.suited_to(len(chosen) * math.prod(scene.size), len(photos)).steps
-    settled = settling.finish(steps, not _is_cut_out(settling.sketched_inputs), device).gaussians
+    effort = Effort.suited_to(len(chosen) * math.prod(scene.size), len(photos))
+    settled = settling.finish(effort, not _is_cut_out(settling.sketched_inputs), device).gaussians
     eyes = torch.stack([view.position for view in scene.views])
     return merged(settled.map(Tensor.cpu), eyes, budget, _SPARE_CELLS)
 

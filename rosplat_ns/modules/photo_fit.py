@@ -22,10 +22,10 @@ LAST_RATE_SHARE = 0.3
 SSIM_WEIGHT = 0.5
 CLIPPED = 0.98
 SURFACE_ALONE_EVERY = 3
-ENLARGED = RenderOptions(dilation=0.1)
+ENLARGED = RenderOptions(dilation=0.03)
 """Shows the gaps that the usual dilation closes, and that a larger render would open."""
 COVERED, OPAQUE = 0.7, 0.98
-GAP_WEIGHT = 1.5
+GAP_WEIGHT = 3.0
 WIDEST = 1 / 6
 """Of its distance from the cameras. A wider Gaussian beside a camera is smeared over all of that one's picture."""
 

@@ -54,12 +54,25 @@ class PredictedScene:
 class Effort:
     steps: int
     gaussians: int
+    nearest_first: bool = False
+    """Whether the scene is for one target, and the photos are in the order of their nearness to it."""
 
     @staticmethod
     def suited_to(input_pixels: int, photos: int) -> Effort:
         """The fit costs a fixed share of the prediction, and more of that goes to steps and to detail alike."""
         steps = min(MOST_PASSES * photos, math.ceil(STEPS_AT_A_MEGAPIXEL * math.sqrt(input_pixels / 1e6)))
         return Effort(steps, WORK_PER_PIXEL * input_pixels // steps)
+
+    def visits(self, photos: int) -> list[int]:
+        """The photo of each step, the same in every run: shuffled passes, unless there is a target."""
+        if self.nearest_first:
+            # The nth nearest gets 1/n as many steps as the nearest, so that further photos cannot outvote it.
+            intervals = torch.arange(1, photos + 1)
+            times = intervals[:, None] * (torch.arange(self.steps) + 0.5)
+            return (times.flatten().argsort(stable=True)[: self.steps] // self.steps).flip(0).tolist()
+        generator = torch.Generator().manual_seed(0)
+        passes = [torch.randperm(photos, generator=generator) for _ in range(math.ceil(self.steps / photos))]
+        return torch.cat(passes)[: self.steps].tolist()
 
 
 @dataclass(frozen=True)
@@ -106,10 +119,10 @@ class Settling:
     def sketched_inputs(self) -> PosedImages:
         return PosedImages.cat([sketch.inputs for sketch in self._sketches])
 
-    def finish(self, steps: int, with_backdrop: bool, device: torch.device) -> PredictedScene:
+    def finish(self, effort: Effort, with_backdrop: bool, device: torch.device) -> PredictedScene:
         surface = Gaussians.cat(self._surfaces)
         backdrop = self._backdrop(surface.sh_degree or 0) if with_backdrop else surface[:0]
-        scene = self._fitted(Gaussians.cat([surface, backdrop]).map(lambda part: part.to(device)), len(surface), steps)
+        scene = self._fitted(Gaussians.cat([surface, backdrop]).map(lambda part: part.to(device)), len(surface), effort)
         surface, backdrop = (part[part.opacities > FAINT] for part in (scene[: len(surface)], scene[len(surface) :]))
         return PredictedScene(surface, backdrop)
 
@@ -121,22 +134,15 @@ class Settling:
         continued, dome = backdrop[:-DOME_POINTS], backdrop[-DOME_POINTS:]
         return Gaussians.cat([pooled(continued, BACKDROP_SPAN, self._grid, len(continued)), dome])
 
-    def _fitted(self, scene: Gaussians, surface_count: int, steps: int) -> Gaussians:
+    def _fitted(self, scene: Gaussians, surface_count: int, effort: Effort) -> Gaussians:
         """In units of the nearest depth, since the renderer's near plane is a fixed length."""
         photos = []
         for view, pixels in self._photos:
             pose = view.world_to_camera.to(torch.float32, copy=True)
             pose[:3, 3] /= self._near
             photos.append((replace(view, world_to_camera=pose), pixels))
-        visits = [photos[number] for number in _visiting_order(len(photos), steps)]
+        visits = [photos[number] for number in effort.visits(len(photos))]
         return _scaled(fitted(_scaled(scene, 1 / self._near), surface_count, visits), self._near)
-
-
-def _visiting_order(photos: int, steps: int) -> list[int]:
-    """Shuffled passes, the same in every run."""
-    generator = torch.Generator().manual_seed(0)
-    passes = [torch.randperm(photos, generator=generator) for _ in range(math.ceil(steps / photos))]
-    return torch.cat(passes)[:steps].tolist()
 
 
 def _scaled(gaussians: Gaussians, factor: float) -> Gaussians:

@@ -44,7 +44,7 @@ class Benchmark:
     nearest_views: tuple[int, ...] = (8, 16)
     nearest_targets: int = 4
     """Each costs a prediction, so only this many of a capture's targets, evenly spaced, get nearest scenes."""
-    shrink: int = 2
+    shrink: int = 4
     """The photos are made this many times smaller."""
     plot: Path | None = None
     """A PNG file for the aligned PSNR by the number of views."""
@@ -83,7 +83,7 @@ class Benchmark:
             yield {"scene": "stored", "views": count} | mean_scores(scores) | cost
         for count in self.nearest_views:
             scores = [
-                _scores(predictor.from_only(scene.nearest_indices(view, count)), view.to(device), photo.to(device))
+                _scores(predictor.near(view, count), view.to(device), photo.to(device))
                 for view, photo in targets[:: math.ceil(len(targets) / self.nearest_targets)]
             ]
             yield {"scene": "nearest", "views": count} | mean_scores(scores)

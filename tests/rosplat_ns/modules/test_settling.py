@@ -129,3 +129,15 @@ def test_no_gaussian_grows_wide_enough_to_smear_a_camera_beside_it():
     assert grown.scales.max() > 0.6
     beside = replace(grown, means=torch.tensor([[DISTANCE, 0, 0.1]]), scales=grown.scales.amax().expand(1, 3))
     assert not render(beside, wall_view(0, SIZE)).alpha.any()
+
+
+def test_a_scene_for_one_target_sides_with_its_nearest_photo():
+    images = [picture(view) for view in VIEWS]
+    images[0] = images[0].flip(-1)  # It disagrees with all the others.
+    photos = [(view, Pixels(to_bytes(image))) for view, image in zip(VIEWS, images, strict=True)]
+
+    def likeness(effort):
+        scene = predict_settled(Told(true_depth()), inputs_of(images), photos, effort=effort)
+        return psnr(render(scene.gaussians, VIEWS[0]).color, images[0])
+
+    assert likeness(replace(EFFORT, nearest_first=True)) > likeness(EFFORT) + 1
