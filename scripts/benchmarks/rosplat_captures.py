@@ -22,11 +22,11 @@ from rosplat_ns.prediction import ScenePredictor
 from scripts.benchmarks.rosplat_measures import holes_percent, label_doublings, markdown_table, mean_scores, save_plot
 from splat_core.cache import BudgetCache
 from splat_core.capture.pixels import Pixels
+from splat_core.drawing.shown import ShownScene
 from splat_core.errors import exit_on_user_error
 from splat_core.host.capture import default_parser, load_capture
 from splat_core.render import RenderOptions, render
 from splat_core.scoring.scores import score_view
-from splat_core.drawing.shown import ShownScene
 from splat_core.view import View
 
 ZOOM = 8
