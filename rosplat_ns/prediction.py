@@ -135,7 +135,7 @@ class ScenePredictor:
             return self.from_only(chosen), chosen
         read, size = scene.spread_with(chosen), self._size_for(len(chosen))
         inputs, photos = resized(scene.inputs(chosen), size).to(self.device), scene.photos(read, size)
-        effort = Effort.suited_to(len(chosen) * math.prod(scene.size), len(read))
+        effort = Effort.for_whole_capture(len(chosen) * math.prod(scene.size), len(read))
         return predict_settled(self.backbone, inputs, photos, self.normalization, self.backdrop, effort), read
 
     def _size_for(self, views: int) -> tuple[int, int]:
@@ -205,7 +205,7 @@ def predict_capture(
             _add(settling, predict(backbone, inputs, backdrop=False), math.ceil(gaussians_per_view * len(group)))
     if settling.is_empty:
         return None
-    effort = Effort.suited_to(len(chosen) * math.prod(scene.size), len(photos))
+    effort = Effort.for_whole_capture(len(chosen) * math.prod(scene.size), len(photos))
     settled = settling.finish(effort, not _is_cut_out(settling.sketched_inputs), device).gaussians
     eyes = torch.stack([view.position for view in scene.views])
     return merged(settled.map(Tensor.cpu), eyes, budget, _SPARE_CELLS)

@@ -22,14 +22,22 @@ LAST_RATE_SHARE = 0.3
 SSIM_WEIGHT = 0.5
 CLIPPED = 0.98
 SURFACE_ALONE_EVERY = 3
-ENLARGED = RenderOptions(dilation=0.03)
-"""Shows the gaps that the usual dilation closes, and that a larger render would open."""
 COVERED, OPAQUE = 0.7, 0.98
-GAP_WEIGHT = 3.0
 WIDEST = 1 / 6
 """Of its distance from the cameras. A wider Gaussian beside a camera is smeared over all of that one's picture."""
 
 Photo = tuple[View, Pixels]
+
+
+@dataclass(frozen=True)
+class GapPenalty:
+    dilation: float
+    """Less than usual, to show the gaps that a larger render would open."""
+    weight: float
+
+
+STRICT, GENTLE = GapPenalty(0.03, 3.0), GapPenalty(0.1, 1.5)
+"""Gaps hide from a few photos. A whole capture's show most of them anyway, and strictness costs sharpness."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ class _Changes:
 
 
 @torch.enable_grad()
-def fitted(gaussians: Gaussians, surface_count: int, visits: Sequence[Photo]) -> Gaussians:
+def fitted(gaussians: Gaussians, surface_count: int, visits: Sequence[Photo], gaps: GapPenalty = STRICT) -> Gaussians:
     """After one step on each photo, in this order. The first `surface_count` are surface, and the rest backdrop."""
     device, sizes = gaussians.means.device, gaussians.scales.amax(1, keepdim=True)
     eyes = torch.stack([view.position for view, _ in visits]).cpu()
@@ -75,7 +83,8 @@ def fitted(gaussians: Gaussians, surface_count: int, visits: Sequence[Photo]) ->
     for step, ((view, pixels), background) in enumerate(zip(visits, backgrounds, strict=True)):
         view, pixels, scene = view.to(device), pixels.to(device), changes.applied_to(gaussians, sizes)
         if step % SURFACE_ALONE_EVERY == 1:  # Or the backdrop would hide how thin the surface wears.
-            loss = _surface_loss(render(scene[:surface_count], view, ENLARGED), pixels, background)
+            surface = render(scene[:surface_count], view, RenderOptions(dilation=gaps.dilation))
+            loss = _surface_loss(surface, pixels, background, gaps.weight)
         else:
             loss = photo_loss(render(scene, view), pixels, background)
         optimizer.zero_grad()
@@ -99,12 +108,14 @@ def photo_loss(rendering: Rendering, photo: Pixels, background: Float[Tensor, "3
     return photometric_loss(known.where(is_right, image), known, SSIM_WEIGHT)
 
 
-def _surface_loss(rendering: Rendering, photo: Pixels, background: Float[Tensor, "3"]) -> Float[Tensor, ""]:
+def _surface_loss(
+    rendering: Rendering, photo: Pixels, background: Float[Tensor, "3"], gap_weight: float
+) -> Float[Tensor, ""]:
     """Where the surface covers a solid pixel, it must show it alone and leave no gap."""
     alpha = rendering.alpha[..., 0]
     covered = (alpha > COVERED) & photo.solid()
     gaps = (OPAQUE - alpha).clamp(min=0) * covered
-    return photo_loss(rendering, replace(photo, mask=covered), background) + GAP_WEIGHT * gaps.mean()
+    return photo_loss(rendering, replace(photo, mask=covered), background) + gap_weight * gaps.mean()
 
 
 @torch.no_grad()

@@ -18,7 +18,7 @@ from rosplat_ns.backbones.interface import PosedImages
 from rosplat_ns.inputs.images import resized, working_size
 from rosplat_ns.modules.backdrop import DOME_POINTS, make_backdrop
 from rosplat_ns.modules.overlap import Maps
-from rosplat_ns.modules.photo_fit import Photo, fitted
+from rosplat_ns.modules.photo_fit import GENTLE, STRICT, GapPenalty, Photo, fitted
 from rosplat_ns.modules.sky import Mask, find_sky, moved_away, sky_distance, sky_in_full
 from splat_core.gaussians import Gaussians
 from splat_core.geometry.merging import distances_to_nearest, pooled
@@ -54,6 +54,7 @@ class PredictedScene:
 class Effort:
     steps: int
     gaussians: int
+    gaps: GapPenalty = STRICT
     nearest_first: bool = False
     """Whether the scene is for one target, and the photos are in the order of their nearness to it."""
 
@@ -62,6 +63,10 @@ class Effort:
         """The fit costs a fixed share of the prediction, and more of that goes to steps and to detail alike."""
         steps = min(MOST_PASSES * photos, math.ceil(STEPS_AT_A_MEGAPIXEL * math.sqrt(input_pixels / 1e6)))
         return Effort(steps, WORK_PER_PIXEL * input_pixels // steps)
+
+    @staticmethod
+    def for_whole_capture(input_pixels: int, photos: int) -> Effort:
+        return replace(Effort.suited_to(input_pixels, photos), gaps=GENTLE)
 
     def visits(self, photos: int) -> list[int]:
         """The photo of each step, the same in every run: shuffled passes, unless there is a target."""
@@ -142,7 +147,7 @@ class Settling:
             pose[:3, 3] /= self._near
             photos.append((replace(view, world_to_camera=pose), pixels))
         visits = [photos[number] for number in effort.visits(len(photos))]
-        return _scaled(fitted(_scaled(scene, 1 / self._near), surface_count, visits), self._near)
+        return _scaled(fitted(_scaled(scene, 1 / self._near), surface_count, visits, effort.gaps), self._near)
 
 
 def _scaled(gaussians: Gaussians, factor: float) -> Gaussians:
