@@ -26,8 +26,9 @@ from tests.splatsure_ns.runs import configure, train
 
 @pytest.fixture(scope="module")
 def trained(tiny_capture, tmp_path_factory):
-    """The run's folder and its pipeline."""
-    config = configure(tiny_capture, tmp_path_factory.mktemp("run"), 150, model__background_color="black")
+    """The run's folder and its pipeline. From points, since a predicted start would hide all of the background."""
+    options = {"model__background_color": "black", "model__start": "points"}
+    config = configure(tiny_capture, tmp_path_factory.mktemp("run"), 150, **options)
     pipeline = train(config)
     return config.get_base_dir(), pipeline
 

@@ -122,7 +122,7 @@ def test_transparent_photos_with_no_points_train_a_transparent_scene(capture_cop
 def test_splatfactos_options_take_effect(tiny_capture, tmp_path):
     options = {"camera_optimizer__mode": "SO3xR3", "use_bilateral_grid": True, "rasterize_mode": "antialiased"}
     options |= {"background_color": "white", "color_corrected_metrics": True, "use_scale_regularization": True}
-    options |= {"sh_degree": 0, "use_absgrad": False}
+    options |= {"sh_degree": 0, "use_absgrad": False, "start": "points"}  # A predicted start is opaque in any mode.
     trainer = prepare(configure(tiny_capture, tmp_path, 40, **{f"model__{k}": v for k, v in options.items()}))
     model, camera = trainer.pipeline.model, trainer.pipeline.datamanager.eval_dataset.cameras[:1]
     grids = model.bil_grids.grids.detach().clone()
