@@ -6,7 +6,8 @@ from torch import Tensor
 
 from splat_core.view import View
 
-_WIDEST = 0.3  # A standard deviation, over the distance to a camera.
+# A standard deviation, over the distance to a camera. A wider one is smeared over the picture from the side.
+_WIDEST = 1 / 6
 
 
 @torch.no_grad()

@@ -36,6 +36,14 @@ def test_a_giant_beside_the_camera_stops_veiling_the_frame():
     torch.testing.assert_close(log_scales[1].exp(), torch.full((3,), 0.1))
 
 
+def test_a_piece_of_the_sky_that_lies_beside_the_camera_leaves_no_trace():
+    view, means, log_scales = facing(4.0), torch.tensor([[75.0, 0, -2.8]]), torch.full((1, 3), 5.0)
+    keep_off_camera(log_scales, means, view)
+    assert not render(
+        Gaussians(means, torch.ones(1, 4), log_scales.exp(), torch.ones(1), torch.ones(1, 3)), view
+    ).alpha.any()
+
+
 def test_a_depth_step_costs_its_log_ratio_unless_the_colour_steps_or_nothing_is_there(device):
     depth, grey = torch.ones(8, 10, 1, device=device), torch.zeros(8, 10, 3, device=device)
     depth[:, 4:], solid = np.e, torch.ones_like(depth)
