@@ -15,6 +15,7 @@ from splat_core.gaussians import Gaussians
 from splat_core.geometry.merging import distances_to_nearest
 from splat_core.photometric import photometric_loss
 from splat_core.render import Rendering, RenderOptions, render
+from splat_core.render.records import WIDEST
 from splat_core.view import View
 
 RATES = {"logits": 0.5, "base_colors": 0.05, "growth": 0.03, "moves": 0.05}
@@ -23,8 +24,6 @@ SSIM_WEIGHT = 0.5
 CLIPPED = 0.98
 SURFACE_ALONE_EVERY = 3
 COVERED, OPAQUE = 0.7, 0.98
-WIDEST = 1 / 6
-"""Of its distance from the cameras. A wider Gaussian beside a camera is smeared over all of that one's picture."""
 
 Photo = tuple[View, Pixels]
 

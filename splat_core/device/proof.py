@@ -35,14 +35,14 @@ def backend_fault(backend: Backend, device: torch.device, afresh: bool = False) 
 
     def check() -> str | None:
         cpu = torch.device("cpu")
-        expected, large = Trial(cpu).plain(), Trial(cpu).crowded()
+        expected = Trial(cpu).plain()
         with trying(backend):
             if backend == "gsplat":
                 return disagreement(Trial(device).plain(), expected, _GSPLAT_TOLERANCE)
             return (
                 disagreement(Trial(device).plain(), expected, _ROUNDING)
                 or disagreement(Trial(device).fused(), expected, _ROUNDING)
-                or disagreement(Trial(device).crowded(), large, _ROUNDING)
+                or disagreement(Trial(device).crowded(), Trial(cpu).crowded(), _ROUNDING)
             )
 
     if blocked := obstacle(backend):

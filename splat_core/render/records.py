@@ -16,6 +16,8 @@ MAX_ALPHA = 0.999
 MIN_TRANSMITTANCE = 1e-4
 """A pixel is finished at the first Gaussian that would leave less than this; that Gaussian is not drawn."""
 MAX_SH_DEGREE = 3
+WIDEST = 1 / 6
+"""A standard deviation, over its distance from a camera. A wider Gaussian beside one is smeared over its picture."""
 
 
 @dataclass(frozen=True)

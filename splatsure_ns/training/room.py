@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import torch
 from jaxtyping import Int
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from splat_core.device.memory import available_bytes, release_memory, until_it_fits
 from splat_core.errors import UserError
+from splat_core.geometry.merging import distances_to_nearest
 from splat_core.host.forecast import announce
 from splatsure_ns.training.footprint import USABLE_SHARE, Footprint
 from splatsure_ns.training.rows import drop_half_made_state, gathered, install, move, tensors_of
@@ -133,7 +133,7 @@ class Room:
         """By how much of the nearest camera's picture each could cover."""
         stored = self._model.gauss_params
         eyes = torch.stack([view.position for view in self._data.train_views]).cpu()
-        distances = torch.from_numpy(KDTree(eyes).query(stored["means"].nan_to_num().numpy(), workers=-1)[0])
+        distances = distances_to_nearest(stored["means"].nan_to_num(), eyes)
         areas = stored["scales"].topk(2).values.sum(1).exp()
         covered = stored["opacities"][:, 0].sigmoid() * areas / distances**2
         return covered.nan_to_num(0.0).topk(count).indices.sort().values

@@ -28,12 +28,13 @@ def rehearsed(
         tiling = smaller
     upscaler = build(config if tiling == own else replace(config, tile_size=tiling.largest))
     assert isinstance(upscaler, TiledUpscaler)
+    tiles, pixels = upscaler.count_tiles()
     if not is_named:
-        _require_quick(_BEST_SECONDS_A_MEGAPIXEL * upscaler.count_tiles()[1] / 1e6, "at least")
+        _require_quick(_BEST_SECONDS_A_MEGAPIXEL * pixels / 1e6, "at least")
     upscaler.check()
     seconds = upscaler.rehearse(times=1 if is_named else 2)  # The first time loads and warms up.
     if not is_named:
-        _require_quick(seconds * upscaler.count_tiles()[0], "about")
+        _require_quick(seconds * tiles, "about")
     return config if upscaler.tiling == own else replace(config, tile_size=upscaler.tiling.largest)
 
 
