@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+import tyro
 from nerfstudio.utils.decorators import check_main_thread
 
 from rosplat_ns.data.captures import find_captures
@@ -39,6 +40,7 @@ class RoSplatTrainerConfig(SplatTrainerConfig):
     default_steps: ClassVar[dict[str, int]] = {"cuda": 3_000, "cpu": 30}
 
     _target: type = field(default_factory=lambda: RoSplatTrainer)
+    minutes: tyro.conf.Suppress[float | None] = None
     pipeline: RoSplatPipelineConfig = field(default_factory=RoSplatPipelineConfig)
 
     def resolve(self) -> None:

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Generic, Protocol, TypeVar
 
-from tqdm import tqdm
+from splat_core.progress import progress
 
 
 class _Sized(Protocol):
@@ -108,7 +108,7 @@ def load_all(load: Callable[[Any], Loaded], keys: Sequence[Any], title: str = "L
     with thread_pool() as pool:
         batches = (keys[start : start + 2 * threads] for start in range(0, len(keys), 2 * threads))
         loaded = itertools.chain.from_iterable(pool.map(load, batch) for batch in batches)
-        yield from tqdm(loaded, title, len(keys), unit="photo", delay=1)
+        yield from progress(loaded, title, len(keys))
 
 
 def preload(load: Callable[[Any], object], keys: Sequence[Any]) -> None:

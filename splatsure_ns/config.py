@@ -14,7 +14,7 @@ from splat_core.host.datamanager import SplatDataManagerConfig
 from splat_core.host.model import SplatModelConfig
 from splat_core.host.options import refuse
 from splat_core.host.pipeline import SplatPipelineConfig
-from splatsure_ns.datamanager import SplatsureDataManager
+from splatsure_ns.datamanager import USUAL_SCALE, SplatsureDataManager
 from splatsure_ns.model import SplatsureModel
 from splatsure_ns.pipeline import SplatsurePipeline
 from splatsure_ns.selective.weight_map import WeightNormalization
@@ -35,15 +35,16 @@ _RECIPE_OPTIONS = ("lr_fraction", "sr_weighting", "start", "fit_exposure", "fit_
 @dataclass
 class SplatsureDataManagerConfig(SplatDataManagerConfig):
     _target: type = field(default_factory=lambda: SplatsureDataManager)
-    scale: int = 4
-    """How many times larger than the photos the scene is trained and rendered (paper: 4). 1 uses no SR."""
+    scale: int | None = None
+    """How many times larger than the photos the scene is trained and rendered (paper: 4). 1 uses no SR. If None, 4
+    for small photos, the baselines and a --downscale-factor; and else as much as the planned scene can hold."""
     max_target_side: int = 4096
     """With no --downscale-factor, the scale is lowered until the target's longer side is within this many pixels.
     Only photos that are larger themselves are shrunk."""
 
     def fitting_scale(self, side: int) -> int:
         """For photos whose longer side is this."""
-        return min(self.scale, max(1, self.max_target_side // side))
+        return min(self.scale or USUAL_SCALE, max(1, self.max_target_side // side))
 
 
 @dataclass
@@ -93,8 +94,10 @@ class SplatsureModelConfig(SplatModelConfig):
     weight_normalization: WeightNormalization = "stretch"
     """'stretch' spreads a faint W to [0, 1], as the authors' code does; 'mean' divides W by its mean."""
     max_gaussians: int | None = None
-    """Densification stops at this count. If None, what suits the capture, up to 5 million on CUDA and 200,000 on a
-    CPU. The baselines take 5 million and 100,000."""
+    """Densification stops at this count. If None, what the photos support and the steps can fit, up to 5 million. The
+    baselines take 5 million on CUDA and 100,000 on a CPU."""
+    coarse_steps: int | None = None
+    """The first steps take the photos at half their size. If None, 30% of a run that does not enlarge large photos."""
     sh_degree: int | None = None  # type: ignore[assignment]
     """Of view-dependent colour. If None, 1 under 72 photos, 2 under 128, and else 3; the baselines take 3."""
     background_color: Background | None = None  # type: ignore[assignment]
@@ -140,6 +143,7 @@ class SplatsureModelConfig(SplatModelConfig):
             ("refine-every", self.refine_every > 0, "positive"),
             ("reset-alpha-every", (self.reset_alpha_every or 0) >= 0, "0 or more"),
             ("photo-blur", 0 <= (self.photo_blur or 0) <= 8, "from 0 to 8"),
+            ("coarse-steps", (self.coarse_steps or 0) >= 0, "0 or more"),
             ("max-gaussians", self.max_gaussians is None or self.max_gaussians >= 4, "at least 4"),
         ]
         require_options("--pipeline.model", rules)
@@ -170,7 +174,7 @@ class SplatsurePipelineConfig(SplatPipelineConfig):
         scale, side = self.datamanager.scale, self.datamanager.max_target_side
         require_options(
             "--pipeline.datamanager",
-            [("scale", 1 <= scale <= 8, "1 to 8"), ("max-target-side", side >= 8, "at least 8")],
+            [("scale", scale is None or 1 <= scale <= 8, "1 to 8"), ("max-target-side", side >= 8, "at least 8")],
         )
         if self.model.start not in (None, FROM_POINTS, FROM_ROSPLAT):
             self.model.start = str(Path(self.model.start).expanduser().absolute())

@@ -16,28 +16,40 @@ from splatsure_ns.upsamplers.interface import Photo
 if TYPE_CHECKING:
     from splatsure_ns.config import SplatsureDataManagerConfig
 
+USUAL_SCALE = 4
+
 
 class SplatsureDataManager(SplatDataManager):
     config: SplatsureDataManagerConfig
+    chooses_scale: bool
+    """Whether a plan may lower it. With a --downscale-factor, it is the user's."""
 
     def load_capture(self) -> Capture:
         """With no --downscale-factor, real pixels come first, and the scale is as much as then fits."""
         config, parser, limit = self.config, self.config.dataparser, self.config.max_target_side
-        record = self.stored_record(parser, limit // config.scale, config.scale)
+        run = self.stored_run()
+        scale = asked = config.scale or (run.record.scale if run and run.record else USUAL_SCALE)
+        record = self.stored_record(parser, limit // asked, asked)
         capture = load_capture(parser, limit, config.exif, self.test_split, record, keep_pixels=True)
-        side, scale, notes = max(max(frame.size) for frame in capture.train), config.scale, capture.notes
+        self.chooses_scale = self._has_no_factor and config.scale is None
+        side, notes = max(max(frame.size) for frame in capture.train), capture.notes
         fitting = max(config.fitting_scale(side), record.scale if record else 1)
-        if self.chooses_scale and fitting < scale:
+        if self._has_no_factor and fitting < asked:
             scale = fitting
+        if config.scale and scale < asked:
             notes += (
-                f"The scale is {scale}, not {config.scale}, so that the photos keep their pixels within "
+                f"The scale is {scale}, not {asked}, so that the photos keep their pixels within "
                 f"--pipeline.datamanager.max-target-side {limit}. Raise that for a larger scene.",
             )
         return replace(capture, record=replace(capture.record, scale=scale), notes=notes)
 
     @property
-    def chooses_scale(self) -> bool:
-        """With a --downscale-factor, the scale is the user's."""
+    def chooses_size(self) -> bool:
+        """Whether a plan may shrink the photos."""
+        return self._has_no_factor and self.config.max_target_side == type(self.config).max_target_side
+
+    @property
+    def _has_no_factor(self) -> bool:
         return getattr(self.config.dataparser, "downscale_factor", None) is None
 
     def lower_scale(self, scale: int) -> None:

@@ -34,7 +34,7 @@ LAYERS = [
     ["splat_core.capture", "splat_core.device"],
     [f"splat_core.{name}" for name in ("render", "photometric", "geometry", "ply", "spz")],
     [f"splat_core.{name}" for name in ("kernels", "images", "cache", "gaussians", "view")],
-    ["splat_core.files", "splat_core.errors"],
+    ["splat_core.files", "splat_core.errors", "splat_core.progress"],
 ]
 """Top first. A module may import from its own layer and from those below; a new file needs a place here."""
 KNOW_THE_HOST = (

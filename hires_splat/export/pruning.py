@@ -8,9 +8,9 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from hires_splat.progress import progress
 from splat_core.capture.viewpoints import at_blended_pose, pose_distances
 from splat_core.gaussians import Gaussians
+from splat_core.progress import progress
 from splat_core.render import RenderOptions, render
 from splat_core.render.records import MIN_ALPHA
 from splat_core.view import View

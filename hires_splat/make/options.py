@@ -20,8 +20,14 @@ class MakeOptions(FootageOptions):
     """A new or empty folder, or one that this command has worked in: it goes on where it stopped."""
     fast: bool = False
     """Predict the scene with RoSplat alone, with no training and no super-resolution."""
+    minutes: float | None = None
+    """The time to train. Unset, at most 10 on a CPU and 5 on a GPU. More than the run has had train it further."""
     steps: int | None = None
-    """Training steps. Unset, what suits the frames and the device, and none with --fast."""
+    """Training steps, in place of --minutes. With --fast, none unless given."""
+    scale: int | None = None
+    """How many times larger than the frames the scene is, from 1 to 8. Unset, as much as it can hold, up to 4."""
+    max_gaussians: int | None = None
+    """Unset, what the frames support and the time can fit."""
     upsampler: str = "auto"
     """As ns-train's --pipeline.upsampler.name, but auto is builtin on every device. stablesr-turbo is a 7.4 GB
     download, for non-commercial use only."""
@@ -40,5 +46,13 @@ class MakeOptions(FootageOptions):
         self.check_footage(self.source)
         if self.steps is not None and self.steps < (0 if self.fast else 1):
             raise UserError(f"--steps must be positive, not {self.steps}.")
+        if self.minutes is not None and not 0 < self.minutes < float("inf"):
+            raise UserError(f"--minutes must be positive, not {self.minutes}.")
+        if self.scale is not None and not 1 <= self.scale <= 8:
+            raise UserError(f"--scale must be from 1 to 8, not {self.scale}.")
+        if self.max_gaussians is not None and self.max_gaussians < 4:
+            raise UserError(f"--max-gaussians must be at least 4, not {self.max_gaussians}.")
+        if self.fast and (self.minutes or self.scale or self.max_gaussians):
+            raise UserError("--minutes, --scale and --max-gaussians are for training, which --fast leaves out.")
         if self.fast and self.upsampler != "auto":
             raise UserError("--fast uses no upsampler. Leave one of the two out.")

@@ -8,11 +8,12 @@ from PIL import Image, ImageDraw, ImageFont
 
 from hires_splat.make.flight import flight
 from hires_splat.make.movies import write_movie
-from hires_splat.progress import progress
+from hires_splat.make.verdict import unseen_frames
 from splat_core.capture.viewpoints import pose_distances
 from splat_core.files.atomic import atomic_write
 from splat_core.host.capture import Capture
 from splat_core.images.resampling import Size, to_bytes
+from splat_core.progress import progress
 from splat_core.stored.scene import StoredScene
 from splat_core.view import View
 
@@ -27,6 +28,7 @@ class Showing:
         self._distances = pose_distances(views, scene.gaussians).numpy()
         self._central = int(self._distances.mean(1).argmin())
         self._frame = capture.train[self._central]
+        self._unseen = unseen_frames(capture)
         square, scale = self._frame.view().with_square_pixels(), capture.record.scale
         self._size = scale * square.width, scale * square.height
 
@@ -36,12 +38,16 @@ class Showing:
         write_movie(path, (self._draw(view).numpy() for view in progress(views, "Filming", len(views))))
 
     def write_before_and_after(self, path: Path) -> None:
-        view = self._views[self._central]
+        """From a frame that the scene never saw, if there is one."""
+        frame, view, label = self._frame, self._views[self._central], "The scene, from there"
+        if self._unseen:
+            frame, label = self._unseen[len(self._unseen) // 2], "The scene, which never saw that frame"
+            view = frame.view().to(self._scene.background.device)
         size = shown_size(self._size, _ZOOM)
-        photo = to_bytes(self._frame.read().over(self._scene.background.cpu()))
+        photo = to_bytes(frame.read().over(self._scene.background.cpu()))
         before = Image.fromarray(photo.numpy()).resize(size, Image.Resampling.BICUBIC)
         after = Image.fromarray(self._draw(view.resized(*size)).numpy())
-        _write_side_by_side(path, {"Input, enlarged": before, "The scene, from there": after})
+        _write_side_by_side(path, {"Input, enlarged": before, label: after})
 
     def _draw(self, view: View) -> torch.Tensor:
         return to_bytes(self._scene.draw(view).rgb).cpu().contiguous()

@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 from hires_splat.prepare.matching import match_features
 from hires_splat.prepare.pairs import Descriptors, Pair, likely_pairs, weak_pairs
 from hires_splat.prepare.stills import Still
-from hires_splat.progress import progress
 from splat_core.cache import thread_pool
+from splat_core.progress import progress
 
 Item = TypeVar("Item")
 

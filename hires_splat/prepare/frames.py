@@ -9,14 +9,14 @@ from hires_splat.prepare.options import FEWEST_STILLS
 from hires_splat.prepare.picking import Candidate, Picker, picked, suited_count
 from hires_splat.prepare.stills import Still, StillFiles
 from hires_splat.prepare.video import Video
-from hires_splat.progress import progress
 from splat_core.errors import UserError
+from splat_core.progress import progress
 
 
-def extract_frames(video: Video, count: int | None, files: StillFiles) -> list[Still]:
+def extract_frames(video: Video, count: int | None, usable: int, files: StillFiles) -> list[Still]:
     """Writes them upright and without bars. Their pixels are not resampled."""
     candidates, mean_grey = _look_through(video)
-    chosen = picked(candidates, count or suited_count(candidates[-1].travel, candidates[-1].seconds))
+    chosen = picked(candidates, count or suited_count(candidates[-1].travel, candidates[-1].seconds, usable))
     picture = picture_within(mean_grey)
     height, width = video.turn(mean_grey[picture]).shape
     stills = [

@@ -10,9 +10,9 @@ import pycolmap
 from hires_splat.prepare.database import Database
 from hires_splat.prepare.options import FEWEST_STILLS
 from hires_splat.prepare.pairs import Pair, pairs_apart
-from hires_splat.progress import progress
 from splat_core.capture.lens import Lens, pinhole_zoom
 from splat_core.capture.survey import MOST_ZOOM
+from splat_core.progress import progress
 
 Model = pycolmap.Reconstruction
 

@@ -14,11 +14,11 @@ from PIL import ExifTags, Image
 from hires_splat.prepare.metadata import without_metadata
 from hires_splat.prepare.options import FEWEST_STILLS, MOST_STILLS
 from hires_splat.prepare.stills import Still, StillFiles
-from hires_splat.progress import printable, progress
 from splat_core.cache import thread_pool
 from splat_core.capture.image_files import IMAGE_SUFFIXES, image_size, opened_image, read_image
 from splat_core.errors import UserError
 from splat_core.images.resampling import Size
+from splat_core.progress import printable, progress
 
 _SUFFIXES = {*IMAGE_SUFFIXES, ".heif", ".hif", ".jfif"} - {".exr"}
 _COPIED = {"JPEG": ".jpg", "MPO": ".jpg", "PNG": ".png"}

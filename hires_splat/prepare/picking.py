@@ -17,6 +17,7 @@ _SAFE_MOVE = 0.1  # Up to here, several neighbours on each side still overlap.
 _JUMP = 0.25  # What a move counts for when it is too large to follow.
 _TRACKED_SIDE, _JUDGED_SIDE = 240, 960
 _CORNERS, _FEWEST_CORNERS = 100, 5
+_CELLS = 5  # Along each side.
 USUAL_COUNT, _MOST_COUNT, _MOST_PER_SECOND = 150, 300, 2
 
 
@@ -52,12 +53,16 @@ class Picker:
             self.candidates[-1] = frame
 
     def _move_to(self, grey: Grey) -> float:
-        """Of the corners that move more, since an orbit holds its subject still."""
+        """Of the parts of the picture that move more, since an orbit holds its subject still.
+
+        Each part has one vote, or a small subject that moves, and has most of the corners, would pass for the camera.
+        """
         if self._anchor is None:
             return _JUMP
         there, found, _ = cv2.calcOpticalFlowPyrLK(self._anchor, grey, self._corners, None, winSize=(15, 15))
-        moves = np.linalg.norm(there - self._corners, axis=2) / max(grey.shape)
-        return float(np.quantile(np.where(found, moves, _JUMP).clip(max=_JUMP), 0.75))
+        moves = np.where(found, np.linalg.norm(there - self._corners, axis=2) / max(grey.shape), _JUMP)[:, 0]
+        cells = (self._corners[:, 0] * _CELLS // grey.shape[::-1]) @ (1, _CELLS)
+        return float(np.quantile([np.median(moves[cells == cell].clip(max=_JUMP)) for cell in np.unique(cells)], 0.75))
 
 
 def sharpness(grey: Grey) -> float:
@@ -65,10 +70,10 @@ def sharpness(grey: Grey) -> float:
     return float(cv2.meanStdDev(cv2.Laplacian(cv2.GaussianBlur(grey, (3, 3), 0), cv2.CV_16S))[1].item())
 
 
-def suited_count(travel: float, seconds: float) -> int:
-    """More than is usual only where fewer would lose their overlap."""
+def suited_count(travel: float, seconds: float, usable: int = USUAL_COUNT) -> int:
+    """More than training can use only where fewer would lose their overlap."""
     most = min(max(_MOST_COUNT, _MOST_PER_SECOND * seconds), MOST_STILLS)
-    return round(min(max(travel / _SAFE_MOVE, USUAL_COUNT), most))
+    return round(min(max(travel / _SAFE_MOVE, usable), most))
 
 
 def picked(candidates: Sequence[Candidate], count: int) -> list[Candidate]:

@@ -7,8 +7,8 @@ from pathlib import Path
 from hires_splat.prepare.options import FEWEST_STILLS
 from hires_splat.prepare.posing import PLAIN, Posed
 from hires_splat.prepare.stills import Still
-from hires_splat.progress import printable
 from splat_core.errors import UserError
+from splat_core.progress import printable
 
 _NAMED_STRETCHES = 6
 _SMALL_SIDE = 160

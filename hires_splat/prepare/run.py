@@ -15,12 +15,12 @@ from hires_splat.prepare.posing import pose
 from hires_splat.prepare.report import full_list, require_enough, summary
 from hires_splat.prepare.stills import Still, StillFiles
 from hires_splat.prepare.video import Video
-from hires_splat.progress import printable
 from hires_splat.workspace import Workspace, claimed
 from splat_core.errors import UserError
 from splat_core.files.atomic import atomic_write
 from splat_core.files.digests import digest, file_sha256
 from splat_core.images.resampling import Size
+from splat_core.progress import printable
 
 _LEFT_OUT = "left_out.txt"
 _ENOUGH_PHOTOS, _ENOUGH_FRAMES = 0.95, 0.8  # A video rolls only gradually, so a second attempt seldom gains.
@@ -34,6 +34,8 @@ class Footage:
         self.path, self.options = path, options
         self.photos = find_photos(path) if path.is_dir() else []
         self.video = None if self.photos else Video(path, options.start, options.end)
+        self.usable_frames = USUAL_COUNT
+        """How many of a video's the training that follows can use."""
 
     def identity(self) -> str:
         """Of the content and the choice from it, wherever the files lie."""
@@ -44,13 +46,13 @@ class Footage:
         """About how many stills there will be and of what size, and how many frames must be decoded for them."""
         if self.video:
             frames = self.video.frame_count
-            return min(frames or USUAL_COUNT, self.options.frames or USUAL_COUNT), self.video.size, frames
+            return min(frames or USUAL_COUNT, self.options.frames or self.usable_frames), self.video.size, frames
         return len(self.photos), usual_size(self.photos), 0
 
     def stills(self, files: StillFiles) -> tuple[list[Still], dict[str, str]]:
         """And the photos that cannot be read, with the cause."""
         if self.video:
-            return extract_frames(self.video, self.options.frames, files), {}
+            return extract_frames(self.video, self.options.frames, self.usable_frames, files), {}
         return import_photos(self.path, self.photos, files)
 
 

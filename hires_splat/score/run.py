@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from hires_splat.progress import printable
 from hires_splat.score.options import ScoreOptions
 from hires_splat.score.subject import Subject, open_subject
 from splat_core.device.choice import announced_device
@@ -18,6 +17,7 @@ from splat_core.errors import writing
 from splat_core.files.json_files import write_json
 from splat_core.images.files import write_png
 from splat_core.images.resampling import to_bytes
+from splat_core.progress import printable
 from splat_core.scoring.scores import ALIGNED, can_load_lpips, score_view
 
 _STYLES = {"psnr": ".2f", "ssim": ".4f", "lpips": ".4f"}

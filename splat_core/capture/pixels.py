@@ -9,6 +9,8 @@ import torch
 from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
+from splat_core.images.resampling import resize
+
 
 @dataclass(frozen=True)
 class Pixels:
@@ -33,6 +35,19 @@ class Pixels:
         """Also lays the colours out in planes, as the loss reads them."""
         rgb = self.rgb.permute(2, 0, 1).contiguous().permute(1, 2, 0)
         return Pixels(rgb, self.alpha, self.mask).map(lambda part: part.to(device))
+
+    def shrunk(self, factor: int) -> Pixels:
+        """Each pixel is the mean of those that it covers, and is masked if any of them is."""
+        if factor == 1:
+            return self
+        size = max(1, self.rgb.shape[1] // factor), max(1, self.rgb.shape[0] // factor)
+
+        def means(part: Tensor) -> Tensor:
+            return resize(part.float(), size, "area")
+
+        alpha = None if self.alpha is None else means(self.alpha).round().byte()
+        mask = None if self.mask is None else means(~self.mask[..., None])[..., 0] == 0
+        return Pixels(means(self.rgb).round().byte(), alpha, mask)
 
     def solid(self) -> Bool[Tensor, "height width"]:
         """Where it is opaque and not masked."""

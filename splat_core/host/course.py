@@ -14,6 +14,14 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
+class Length:
+    """Of a run. The steps count, and the minutes only choose them."""
+
+    steps: int | None
+    minutes: float | None
+
+
+@dataclass(frozen=True)
 class Job:
     first_step: int
     total_steps: int

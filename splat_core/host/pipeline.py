@@ -12,7 +12,7 @@ from torchvision.utils import save_image
 
 from splat_core.device.choice import announced_device
 from splat_core.errors import UserError, exit_on_user_error
-from splat_core.host.course import Course, Job
+from splat_core.host.course import Course, Job, Length
 from splat_core.host.datamanager import SplatDataManager, SplatDataManagerConfig
 from splat_core.host.model import SplatModel, SplatModelConfig
 from splat_core.host.viewer import OpenAtFirstPhoto
@@ -29,7 +29,7 @@ class SplatPipelineConfig(VanillaPipelineConfig):
     model: SplatModelConfig = field(default_factory=SplatModelConfig)
 
     def length_follows_capture(self) -> bool:
-        """Whether the default number of steps is the pipeline's `suited_steps`, and so waits for the photos."""
+        """Whether the default number of steps is the pipeline's to plan, and so waits for the photos."""
         return False
 
     def scenes_trained(self) -> int:
@@ -75,9 +75,9 @@ class SplatPipeline(VanillaPipeline):
     def settle_options(self) -> None:
         """Those of the model that depend on the capture, before it is built."""
 
-    def suited_steps(self) -> int:
-        """Asked only where the config says that its length follows the capture."""
-        raise NotImplementedError
+    def planned_length(self, asked: Length) -> Length:
+        """Once the capture has been read. Its steps are open only where the config says that they follow it."""
+        return asked
 
     def course_for(self, job: Job) -> Course:
         """After any checkpoint is loaded and before the first step. Never called for viewing, rendering or export."""

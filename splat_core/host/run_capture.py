@@ -15,7 +15,7 @@ from splat_core.stored.run import CLASS, Run
 def capture_of(run: Run, data: Path) -> Capture:
     """At the size of the run's inputs. Another capture is refused."""
     parser, manager = _parser_of(run, data), run.option("pipeline.datamanager", {})
-    exif, scale = manager.get("exif", "auto"), manager.get("scale", 1)
+    exif, scale = manager.get("exif", "auto"), manager.get("scale") or 1
     record = run.record or migrated_record(run, parser, manager.get("max_target_side", MAX_SIDE) // scale, exif, scale)
     capture = load_capture(parser, exif=exif, record=record)
     record.check_photos(capture.train, data)

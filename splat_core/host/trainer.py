@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import signal
 import threading
 import time
@@ -24,7 +25,7 @@ from nerfstudio.utils.misc import step_check
 from splat_core.device.choice import announced_device, usable_device
 from splat_core.device.memory import unless_memory_runs_out
 from splat_core.errors import UserError, exit_on_user_error
-from splat_core.host.course import Course, Job
+from splat_core.host.course import Course, Job, Length
 from splat_core.host.forecast import Forecast, announce
 from splat_core.host.interrupts import Interrupts
 from splat_core.host.optimizers import LiveOptimizers, zero_non_finite_gradients
@@ -44,6 +45,8 @@ class SplatTrainerConfig(StoredTrainerConfig):
     _target: type = field(default_factory=lambda: SplatTrainer)
     max_num_iterations: int | None = None  # type: ignore[assignment]
     """Steps in the whole run, those before a resume included. If None, what suits the capture and the device."""
+    minutes: float | None = None
+    """The time to train, unless the steps are given. If None, at most 10 on a CPU and 5 on a GPU."""
     steps_per_save: int | None = None  # type: ignore[assignment]
     """Steps between checkpoints. If None, they go by time, as often as their cost allows; or every 1000 steps, if all
     of them are kept."""
@@ -65,6 +68,10 @@ class SplatTrainerConfig(StoredTrainerConfig):
     def resolve(self) -> None:
         """Settles what was left open, so that config.yml says what ran and works from any directory."""
         device = self.training_device()
+        if self.minutes is not None and not self.pipeline.length_follows_capture():
+            raise UserError("--minutes is for splatsure's default recipe. Give --max-num-iterations instead.")
+        if self.minutes is not None and not 0 < self.minutes < math.inf:
+            raise UserError(f"--minutes must be positive, not {self.minutes}.")
         if self.max_num_iterations is None and not self.pipeline.length_follows_capture():
             self.max_num_iterations = self.default_steps[device.type] * self.pipeline.scenes_trained()
         if (self.max_num_iterations or 0) < 0:
@@ -120,13 +127,15 @@ class SplatTrainer(Trainer):
         writer.EVENT_WRITERS.clear()  # Or an earlier run in this process would get this one's logs too.
         self.config.pipeline.datamanager.tied_to = self._checkpoint_to_resume()
         super().setup(test_mode)
-        self._course = Course(self._job())  # Until training begins.
+        self.course = Course(self._job())  # Until training begins.
         self.callbacks.append(TrainingCallback([TrainingCallbackLocation.AFTER_TRAIN_ITERATION], self._finish_step))
 
     def setup_optimizers(self) -> Optimizers:
-        if self.config.max_num_iterations is None:  # This is the host's first call once the capture has been read.
-            self.total_steps = self.pipeline.suited_steps()
-            self.config.max_num_iterations = self._as_asked.max_num_iterations = self.total_steps
+        """This is the host's first call once the capture has been read."""
+        length = self.pipeline.planned_length(Length(self.config.max_num_iterations, self.config.minutes))
+        self._has_forecast = self.config.max_num_iterations is None
+        self.total_steps = self.config.max_num_iterations = self._as_asked.max_num_iterations = length.steps or 0
+        self._as_asked.minutes = length.minutes
         unscheduled = {name: {**entry, "scheduler": None} for name, entry in self.config.optimizers.items()}
         optimizers = LiveOptimizers(unscheduled, self.pipeline.get_param_groups())
         for optimizer in optimizers.optimizers.values():
@@ -174,8 +183,8 @@ class SplatTrainer(Trainer):
         return max(0, self.steps_done - 1)
 
     def _state(self) -> dict[str, Any]:
-        self._course.with_room(self.pipeline.before_save)
-        if self._course.has_changed_options:
+        self.course.with_room(self.pipeline.before_save)
+        if self.course.has_changed_options:
             self._as_asked.write()
         return {
             "step": self._last_step(),
@@ -195,10 +204,10 @@ class SplatTrainer(Trainer):
         if remaining or self._steps_saved is None:
             with self.train_lock:
                 self.pipeline.datamanager.check_resumable()
-                self._course = self.pipeline.course_for(self._job())
+                self.course = self.pipeline.course_for(self._job())
             if comms.is_main_process():
                 self._as_asked.write()
-        self._forecast = Forecast(remaining, lambda seconds: self._course.time_left(self.steps_done, seconds))
+        self._forecast = Forecast(remaining, lambda seconds: self.course.time_left(self.steps_done, seconds))
         with self._interrupts.handled():
             try:
                 self._run(remaining)
@@ -236,20 +245,20 @@ class SplatTrainer(Trainer):
 
     def train_iteration(self, step: int) -> Any:
         self._interrupts.mid_step, self._step_began = True, time.perf_counter()
-        progress = self._course.progress(step)
+        progress = self.course.progress(step)
         for name, optimizer in self.optimizers.optimizers.items():
             initial, decay = self.config.optimizers[name]["optimizer"].lr, self.config.optimizers[name]["scheduler"]
             rate = decay.rate(initial, progress) if decay else initial
-            optimizer.param_groups[0]["lr"] = rate * self._course.rate_factor(name, step)
+            optimizer.param_groups[0]["lr"] = rate * self.course.rate_factor(name, step)
         by_the_host = super().train_iteration
-        return self._course.attempt(step, lambda: self._course.whole_step(step) or by_the_host(step))
+        return self.course.attempt(step, lambda: self.course.whole_step(step) or by_the_host(step))
 
     def eval_iteration(self, step: int) -> None:
         """Its scores are only logged, so they give way when memory is short."""
         config = self.config
         if not (step_check(step, config.steps_per_eval_image) or step_check(step, config.steps_per_eval_all_images)):
             return
-        self._course.free_working_memory()
+        self.course.free_working_memory()
         with unless_memory_runs_out():
             super().eval_iteration(step)
             return
@@ -261,11 +270,11 @@ class SplatTrainer(Trainer):
         self._interrupts.steps_remain = self.steps_done < self.total_steps
         if self._saver.has_failed():  # As if asked, so that every rank stops. Saving then reports it.
             self._interrupts.received.append(signal.SIGTERM)
-        elif self._course.saves_after(step):
+        elif self.course.saves_after(step):
             self.save_checkpoint()
             self._saver.finish()
         elif self._as_asked.steps_per_save is None and self._saver.is_due():
             self.save_checkpoint()  # The first rank alone saves, and exchanges nothing for it, so no clocks must agree.
         self._interrupts.stop_if_asked()
-        if comms.is_main_process():
+        if comms.is_main_process() and not self._has_forecast:
             self._forecast.add_step(time.perf_counter() - self._step_began)

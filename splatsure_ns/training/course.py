@@ -39,9 +39,14 @@ _SETTLING_STEPS = 100  # Until then the seeds are too faint to have a surface.
 
 class SplatsureCourse(Course):
     def __init__(
-        self, job: Job, config: SplatsurePipelineConfig, model: SplatsureModel, data: SplatsureDataManager
+        self,
+        job: Job,
+        config: SplatsurePipelineConfig,
+        model: SplatsureModel,
+        data: SplatsureDataManager,
+        keeps_budget: bool,
     ) -> None:
-        """Gives a new run's model its starting scene."""
+        """Gives a new run's model its starting scene. It `keeps_budget` if that is the user's."""
         super().__init__(job)
         recipe, sizes, views = model.recipe, data.photo_sizes, data.train_views
         self._model, self._data = model, data
@@ -55,7 +60,7 @@ class SplatsureCourse(Course):
         self.supervision: SrSupervision | None = None
         """From the first step of the HR stage on."""
         unfused = why_not_fused(config, model, job)
-        self._room = Room(job, model, data, fused=unfused is None)
+        self._room = Room(job, model, data, unfused is None, keeps_budget)
 
         def fitted(work: Callable[[], Result]) -> Result:
             return until_it_fits(work, self._room.make)
@@ -192,13 +197,15 @@ class SplatsureCourse(Course):
             self._enter_hr_stage()
         lifetime = stage if model.recipe.fresh_hr_model else Stage(0, self.stages.horizon, stage.high_resolution)
         sh_degree = (step - lifetime.start) // max(1, lifetime.scaled(config.sh_degree_interval))
+        scale = self._data.output_scale if stage.high_resolution else 1
         plan = Plan(
             high_resolution=stage.high_resolution,
-            scale=self._data.output_scale if stage.high_resolution else 1,
+            scale=scale,
             sh_degree=min(sh_degree, config.sh_degree or 0),
             observes=self._schedule(stage).is_active(step + 1 - stage.start),
             looks_off_photo=self._prior is not None and step % 2 == 0 and step > _SETTLING_STEPS,
             limits_scale_ratio=config.use_scale_regularization and step % 10 == 0,
+            shrink=2 if step < (config.coarse_steps or 0) and scale == 1 else 1,
         )
         view, batch = self._data.next_train(step)
         index, adam, settings = batch["image_idx"], self.step.adam, None

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from splat_core.images.resampling import Size
 from splat_core.render.records import MAX_SH_DEGREE
 
-MOST_GAUSSIANS = {"cuda": 5_000_000, "cpu": 200_000}
-_MOST_STEPS = {"cuda": 30_000, "cpu": 2_000}
+MOST_GAUSSIANS, _MOST_STEPS = 5_000_000, 30_000
 _FEWEST_STEPS, _FEWEST_GAUSSIANS = 600, 10_000
 _STEPS_AT_A_MEGAPIXEL = 2000
 _GROWTH = 2 / 3  # Under 1, since further photos mostly show the same things again.
@@ -21,12 +20,12 @@ def useful_steps(sizes: Sequence[Size]) -> int:
     return 100 * round(max(by_pixels, _LEAST_VISITS * len(sizes), _FEWEST_STEPS) / 100)
 
 
-def suited_steps(sizes: Sequence[Size], device: str) -> int:
-    return min(useful_steps(sizes), _MOST_STEPS[device])
+def suited_steps(sizes: Sequence[Size]) -> int:
+    return min(useful_steps(sizes), _MOST_STEPS)
 
 
-def suited_budget(sizes: Sequence[Size], device: str) -> int:
-    return min(max(_pixels(sizes) // _PIXELS_PER_GAUSSIAN, _FEWEST_GAUSSIANS), MOST_GAUSSIANS[device])
+def suited_budget(sizes: Sequence[Size]) -> int:
+    return min(max(_pixels(sizes) // _PIXELS_PER_GAUSSIAN, _FEWEST_GAUSSIANS), MOST_GAUSSIANS)
 
 
 def suited_sh_degree(photos: int) -> int:

@@ -34,7 +34,7 @@ def flaws_of(model: SplatsureModel, data: SplatsureDataManager) -> Flaws:
     flaws = estimate_flaws([(frames[index].path, data.train_pixels(index)) for index in indices])
     if stated is not None:
         return replace(flaws, blur=stated)
-    print(f"The photos' blur measures {flaws.blur:g} px. If you know better, give --pipeline.model.photo-blur.")
+    print(f"The photos' blur measures {flaws.blur:g} px.")
     return flaws
 
 
@@ -68,14 +68,20 @@ class PhotoFitting:
             covered = (rendering.alpha[..., 0] > 0.5) & photo.solid()
             model.photos.fit_exposure(index, seen, replace(photo, mask=covered), blend=1.0)
 
-    def loss(self, image: Image, photo: Pixels, index: PhotoIndex, background: Float[Tensor, "3"]) -> Float[Tensor, ""]:
-        """Of a render at any size, as this photo's camera would have recorded it. Also refits that camera."""
+    def loss(
+        self, image: Image, photo: Pixels, index: PhotoIndex, background: Float[Tensor, "3"], is_shrunk: bool = False
+    ) -> Float[Tensor, ""]:
+        """Of a render at any size, as this photo's camera would have recorded it. Also refits that camera.
+
+        Little of its blur is left in a photo that `is_shrunk`.
+        """
         model, photos = self._model, self._model.photos
         small = resize(image, size_of(photo.rgb), model.recipe.shrink_filter)
-        seen = self._flaws.blurred(small.permute(2, 0, 1), photos.blur(index)).permute(1, 2, 0)
+        seen = small if is_shrunk else self._flaws.blurred(small.permute(2, 0, 1), photos.blur(index)).permute(1, 2, 0)
         target = photos.neutral(photo, index, background)
         photos.fit_exposure(index, seen, photo)
-        photos.fit_blur(index, seen, target, photo, self._flaws.blur)
+        if not is_shrunk:
+            photos.fit_blur(index, seen, target, photo, self._flaws.blur)
         return masked_loss(seen, target, photo.mask, model.config.ssim_lambda or 0.0)
 
     def hold_frame(self) -> None:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from splat_core.images.resampling import Filter, Size
-from splatsure_ns.training.length import MOST_GAUSSIANS, suited_budget
+from splat_core.images.resampling import Filter
+from splatsure_ns.training.length import MOST_GAUSSIANS
 
 RecipeName = Literal["default", "paper", "srgs", "mip-splatting"]
 SrWeighting = Literal["selective", "everywhere", "none"]
@@ -74,10 +74,9 @@ class Recipe:
     gaussians_on_cpu: int = 100_000
     """The budget there, unless it follows the photos."""
 
-    def budget(self, sizes: list[Size], device: str) -> int:
-        if self.follows_photos:
-            return suited_budget(sizes, device)
-        return self.gaussians_on_cpu if device == "cpu" else MOST_GAUSSIANS[device]
+    def budget(self, device: str) -> int:
+        """For a scene that does not follow the photos."""
+        return self.gaussians_on_cpu if device == "cpu" else MOST_GAUSSIANS
 
     @property
     def host_options(self) -> HostOptions:
@@ -109,7 +108,7 @@ RECIPES: dict[RecipeName, Recipe] = {
         suits_capture=True,
         skips_tiles=True,
         checks_upsampler=True,
-        gaussians_on_cpu=MOST_GAUSSIANS["cpu"],
+        gaussians_on_cpu=200_000,
     ),
     # Its authors built on a later 3DGS than the other two did, which clamps and halves the opacities' rate.
     "paper": Recipe(

@@ -32,15 +32,15 @@ _FEWEST_PLANNED = 1000
 class Room:
     """The budget of Gaussians and the scale are the run's own options, so a resumed run keeps what was decided."""
 
-    def __init__(self, job: Job, model: SplatsureModel, data: SplatsureDataManager, fused: bool) -> None:
+    def __init__(
+        self, job: Job, model: SplatsureModel, data: SplatsureDataManager, fused: bool, keeps_budget: bool
+    ) -> None:
         """Reads the photos, and plans for what they leave."""
         self._job, self._model, self._data, self._fused = job, model, data, fused
         self._device, self._most_gaussians, self._next_free_try = model.device, 0, 0
         until_it_fits(data.read_every_photo, self._move_photos_off)
-        given = model.config.max_gaussians
-        model.config.max_gaussians = given or model.recipe.budget(data.photo_sizes, self._device.type)
-        if self._device.type == "cuda" and (given is None or job.first_step == 0):
-            self._plan(keeps_budget=given is not None)
+        if self._device.type == "cuda" and (job.first_step == 0 or not keeps_budget):
+            self._plan(keeps_budget)
 
     @property
     def budget(self) -> int:
@@ -91,7 +91,7 @@ class Room:
             raise self._too_small()
         self._take(fitted := replace(fitted, gaussians=wanted.gaussians) if keeps_budget else fitted)
         instead = f" It has no room for {_in_words(wanted)}." * (fitted != wanted)
-        print(f"Planning for {_in_words(fitted)}, in about {fitted.peak_bytes / 2**30:.1f} GB of the GPU.{instead}")
+        print(f"The GPU holds {_in_words(fitted)}, in about {fitted.peak_bytes / 2**30:.1f} GB.{instead}")
 
     def _take(self, fitted: Footprint) -> None:
         self._model.config.max_gaussians = fitted.gaussians

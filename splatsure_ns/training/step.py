@@ -11,6 +11,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from splat_core.capture.pixels import Pixels
+from splat_core.images.resampling import size_of
 from splat_core.kernels.backends import backend_of
 from splat_core.render import Rendering, RenderOptions, render
 from splat_core.render.capacity import Capacity
@@ -45,6 +46,8 @@ class Plan:
     """Whether densification's statistics are gathered."""
     looks_off_photo: bool
     limits_scale_ratio: bool
+    shrink: int = 1
+    """How many times smaller than its own size the photo is taken."""
 
     @property
     def groups(self) -> tuple[str, ...]:
@@ -87,7 +90,9 @@ class TrainingStep:
 
     def losses(self, plan: Plan, visit: Visit, capacity: Capacity | None = None) -> Losses:
         model, config, index, photo = self._model, self._model.config, visit.index, visit.photo
+        photo = photo.shrunk(plan.shrink)
         photo_view = model.posed(visit.view, index)
+        photo_view = photo_view if plan.shrink == 1 else photo_view.resized(*size_of(photo.rgb))
         view = photo_view.resized(photo_view.width * plan.scale, photo_view.height * plan.scale)
         self.view = replace(view, world_to_camera=view.world_to_camera.detach())
         options = model.render_options() if plan.high_resolution else model.lr_render_options()
@@ -99,7 +104,7 @@ class TrainingStep:
         image = model.through_grid(rendering.over(background), index)
         image = image.clamp(0, 1) if model.recipe.clamps_render else image
         photo_weight = 1 - config.sr_weight if plan.scale > 1 else 1.0
-        losses = {"lr_loss": photo_weight * self._fitting.loss(image, photo, index, background)}
+        losses = {"lr_loss": photo_weight * self._fitting.loss(image, photo, index, background, plan.shrink > 1)}
         if (target := visit.target) is not None:
             upscaled, mask = model.photos.neutral(target.pixels, index, background), target.pixels.mask
             sr_loss = masked_loss(image, upscaled, mask, config.ssim_lambda or 0.0, target.weights.float())

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 import torch
-from tqdm import tqdm
 
 from splat_core.cache import LazySequence
 from splat_core.device.memory import release_memory, until_it_fits
 from splat_core.errors import UserError, first_line
 from splat_core.files.digests import digest
 from splat_core.images.resampling import resize_bytes, size_of
+from splat_core.progress import progress
 from splatsure_ns.upsamplers.config import OPTION, UpsamplerConfig
 from splatsure_ns.upsamplers.interface import (
     ByteImage,
@@ -116,7 +116,7 @@ class TiledUpscaler:
             selection = self._select([entry.grid for entry in entries], weights)
             jobs = [_Job(index, entries[index], selection[index]) for index in range(len(photos))]
             ready: dict[Crop, Images] = {}
-            for job in tqdm(jobs, desc="Upscaling", unit="photo"):
+            for job in progress(jobs, "Upscaling", len(jobs)):
                 self._paint_missing(job, jobs[job.index + 1 :], ready)
             trim(self._config.cache_folder(), self._config.cache_gigabytes * 1e9)
             if self._network is None:

@@ -38,6 +38,22 @@ def test_noise_and_blank_frames_add_no_candidate():
     assert len(candidates_of([0 * picture, *noisy, 0 * picture])) == 1
 
 
+def test_a_small_busy_subject_that_moves_does_not_pass_for_the_camera():
+    random = np.random.default_rng(0)
+    wall = np.full((180, 240, 3), 120, np.uint8)
+    wall[18::36, 24::48] = 255  # One mark in each part of the picture.
+    wall = cv2.dilate(wall, np.ones((3, 3)))
+    subject = np.kron(random.integers(0, 2, (10, 14, 1), np.uint8), np.full((5, 5, 3), 255, np.uint8))
+    frames = [wall.copy() for _ in range(12)]
+    for number, frame in enumerate(frames):
+        frame[46:96, 60 + 2 * (number % 2) : 130 + 2 * (number % 2)] = subject
+    assert len(candidates_of(frames)) == 1
+
+
+def test_frames_past_what_training_can_use_are_picked_only_to_keep_their_overlap():
+    assert [suited_count(travel, 60, usable=50) for travel in (1, 8)] == [50, 80]
+
+
 def test_only_a_long_way_in_a_long_video_gets_many_frames():
     assert [suited_count(*each) for each in [(2, 600), (200, 30), (60, 600), (1e4, 1e4)]] == [150, 300, 600, 3000]
 

@@ -18,7 +18,7 @@ GIGABYTE = 2**30
 def test_150_frames_fit_a_card_with_a_fifth_to_spare(size, card):
     pixels, free = size[0] * size[1], (card - 0.6) * GIGABYTE  # CUDA itself takes the rest.
     scale, cached = SplatsureDataManagerConfig().fitting_scale(size[0]), int(min(450 * pixels, DEVICE_SHARE * free))
-    wanted = Footprint(suited_budget([size] * 150, "cuda"), suited_sh_degree(150), pixels, scale, cached_bytes=cached)
+    wanted = Footprint(suited_budget([size] * 150), suited_sh_degree(150), pixels, scale, cached_bytes=cached)
     plan = wanted.within(USABLE_SHARE * free)
     assert plan.peak_bytes <= 0.8 * free and plan.gaussians > 700_000
     assert plan == wanted or card < 24

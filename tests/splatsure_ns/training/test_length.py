@@ -8,18 +8,17 @@ from tests.splatsure_ns.runs import configure, prepare, same_gaussians, train
 
 
 @pytest.mark.parametrize(
-    ("sizes", "device_type", "steps", "gaussians"),
+    ("sizes", "steps", "gaussians"),
     [
-        ([(100, 100)] * 2, "cuda", 600, 10_000),
-        ([(200, 100)] * 50, "cuda", 2000, 333_333),
-        ([(400, 400)] * 50, "cuda", 8000, 2_666_666),
-        ([(400, 400)] * 50, "cpu", 2000, 200_000),
-        ([(40, 25)] * 1000, "cuda", 10_000, 333_333),
-        ([(1000, 1000)] * 300, "cuda", 30_000, 5_000_000),
+        ([(100, 100)] * 2, 600, 10_000),
+        ([(200, 100)] * 50, 2000, 333_333),
+        ([(400, 400)] * 50, 8000, 2_666_666),
+        ([(40, 25)] * 1000, 10_000, 333_333),
+        ([(1000, 1000)] * 300, 30_000, 5_000_000),
     ],
 )
-def test_the_documented_rules(sizes, device_type, steps, gaussians):
-    assert (suited_steps(sizes, device_type), suited_budget(sizes, device_type)) == (steps, gaussians)
+def test_the_documented_rules(sizes, steps, gaussians):
+    assert (suited_steps(sizes), suited_budget(sizes)) == (steps, gaussians)
 
 
 def test_harmonics_need_photos():
