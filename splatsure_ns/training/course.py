@@ -15,7 +15,7 @@ from splat_core.errors import UserError
 from splat_core.host.course import Course, Job, Result
 from splat_core.host.forecast import in_words
 from splatsure_ns.photos.photo_model import row_of
-from splatsure_ns.training import forecast, length
+from splatsure_ns.training import forecast, length, thrift
 from splatsure_ns.training.adam import OwnAdam
 from splatsure_ns.training.photo_fitting import PhotoFitting, flaws_of
 from splatsure_ns.training.replay import replayer_for
@@ -56,11 +56,13 @@ class SplatsureCourse(Course):
         )
         model.stage_boundary.fill_(self.stages.boundary)
         self._has_hr_stage = self.stages.boundary < job.total_steps
+        self._photo_side = max(map(max, sizes)) if recipe.suits_capture else 0
         self._size_unit = camera_extent(views) if recipe.follows_3dgs else 1.0
         self.supervision: SrSupervision | None = None
         """From the first step of the HR stage on."""
         unfused = why_not_fused(config, model, job)
         self._room = Room(job, model, data, unfused is None, keeps_budget)
+        self._is_thrifty = recipe.suits_capture and 2 * self._room.budget < length.supported_gaussians(sizes)
 
         def fitted(work: Callable[[], Result]) -> Result:
             return until_it_fits(work, self._room.make)
@@ -91,7 +93,9 @@ class SplatsureCourse(Course):
     def rate_factor(self, group: str, step: int) -> float:
         recipe, pose_factor = self._model.recipe, self._fitting.pose_rate_factor
         of_recipe = {"means": self._size_unit, "opacities": recipe.opacity_rate_factor, POSES: pose_factor}
-        return self.stages.at(step).rate_factor(group, step, eager=recipe.suits_capture) * of_recipe.get(group, 1.0)
+        return self.stages.at(step).rate_factor(group, step, recipe.suits_capture, self._photo_side) * of_recipe.get(
+            group, 1.0
+        )
 
     def time_left(self, steps_done: int, step_seconds: float) -> str:
         data, total = self._data, self.job.total_steps
@@ -180,6 +184,10 @@ class SplatsureCourse(Course):
     def _refine(self, step: int) -> None:
         model, optimizers, stage = self._model, self.job.optimizers, self.stages.at(step)
         schedule, done = self._schedule(stage), step + 1 - stage.start
+        if self._is_thrifty and done % thrift.EVERY == 0:
+            thrift.blunt_needles(model.gauss_params)
+            if schedule.is_active(done):
+                thrift.fade(model.gauss_params, thrift.EVERY / self.stages.horizon)
         if not model.num_points or not schedule.is_active(done):
             return
         if rule := schedule.refinement(done):
@@ -234,4 +242,4 @@ class SplatsureCourse(Course):
         is_last = stage.high_resolution or not self._has_hr_stage
         budget = round(self._room.budget * (1 if is_last else recipe.lr_budget_share))
         views, pauses = len(self._data.train_views), not recipe.follows_3dgs
-        return RefinementSchedule(config, stage, views, budget, self._size_unit, pauses)
+        return RefinementSchedule(config, stage, views, budget, self._size_unit, pauses, self._is_thrifty)

@@ -24,8 +24,12 @@ def suited_steps(sizes: Sequence[Size]) -> int:
     return min(useful_steps(sizes), _MOST_STEPS)
 
 
+def supported_gaussians(sizes: Sequence[Size]) -> int:
+    return _pixels(sizes) // _PIXELS_PER_GAUSSIAN
+
+
 def suited_budget(sizes: Sequence[Size]) -> int:
-    return min(max(_pixels(sizes) // _PIXELS_PER_GAUSSIAN, _FEWEST_GAUSSIANS), MOST_GAUSSIANS)
+    return min(max(supported_gaussians(sizes), _FEWEST_GAUSSIANS), MOST_GAUSSIANS)
 
 
 def suited_sh_degree(photos: int) -> int:

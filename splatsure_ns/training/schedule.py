@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from nerfstudio.models.splatfacto import SplatfactoModelConfig
 
 _MIN_INTERVAL = 50
+_READIER, _LONGER = 4, 1.6
 
 
 def camera_extent(views: Sequence[View]) -> float:
@@ -36,6 +37,8 @@ class RefinementSchedule:
     size_unit: float = 1.0
     """The length in which the thresholds on size are given."""
     pauses_after_reset: bool = True
+    fills_budget: bool = False
+    """Whether it grows more readily and for longer, so that the budget alone limits it."""
 
     @property
     def interval(self) -> int:
@@ -48,7 +51,7 @@ class RefinementSchedule:
         return self.interval * self.config.reset_alpha_every or math.inf
 
     def is_active(self, done: int) -> bool:
-        return done <= self.stage.scaled(self.config.stop_split_at)
+        return done <= self.stage.scaled(self.config.stop_split_at) * (_LONGER if self.fills_budget else 1)
 
     def resets_opacity(self, done: int) -> bool:
         """Only if a later round can prune what does not recover."""
@@ -67,7 +70,7 @@ class RefinementSchedule:
         )
         culls_by_screen = has_reset and config.stop_screen_size_at > 0 and done < last_cull
         return Refinement(
-            grow_gradient=config.densify_grad_thresh,
+            grow_gradient=config.densify_grad_thresh / (_READIER if self.fills_budget else 1),
             split_size=config.densify_size_thresh * self.size_unit,
             split_screen_size=config.split_screen_size if by_screen else math.inf,
             cull_opacity=config.cull_alpha_thresh,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 _REFERENCE_STEPS = 30_000
-_MAX_HASTE = 3.0
+_MAX_HASTE, _HASTY_SIDE = 3.0, 170
 _OVERTIME_POWER = 3  # Above 1, so that the way gone stays bounded however long a run is.
 # The power of the haste at a stage's start, and its change by the end. The centres' own decay is steep already.
 _HASTE_POWERS = {"means": (1, 1), "opacities": (0, -1.5)} | dict.fromkeys(("features_dc", "scales", "quats"), (1, -1.5))
@@ -24,9 +24,11 @@ class Stage:
     def scaled(self, reference_steps: int) -> int:
         return round(reference_steps * (self.stop - self.start) / _REFERENCE_STEPS)
 
-    def rate_factor(self, group: str, step: int, eager: bool = False) -> float:
+    def rate_factor(self, group: str, step: int, eager: bool = False, photo_side: int = 0) -> float:
         """A short stage must learn faster than Splatfacto's rates allow; a full-length one keeps them."""
         haste = min(_MAX_HASTE, max(1.0, _REFERENCE_STEPS / (self.stop - self.start)) ** 0.37)
+        if group == "means" and photo_side > _HASTY_SIDE:  # Or the centres would jump by whole pixels.
+            haste = max(1.0, haste * _HASTY_SIDE / photo_side)
         first, change = _HASTE_POWERS.get(group, (0.0, 0.0))
         first += _EAGER_POWERS.get(group, 0.0) if eager else 0.0
         return haste ** (first + change * self.progress(step)) / max(1.0, step / self.stop) ** _OVERTIME_POWER
