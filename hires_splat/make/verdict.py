@@ -11,7 +11,7 @@ from splat_core.scoring.held_width import held_width
 from splat_core.scoring.scores import ALIGNED, score_view
 from splat_core.stored.scene import StoredScene
 
-_JUDGED_PHOTOS = 4
+_JUDGED_PHOTOS, _SCORED_PHOTOS = 10, 3
 _AS_SHARP = 0.7  # Noise and compression, which no scene repeats, keep even a perfect one under 1.
 
 
@@ -32,7 +32,7 @@ def verdict(scene: StoredScene, capture: Capture, device: torch.device) -> list[
         )
         lines.append("More --minutes would help, as would footage with less in it that moves.")
 
-    if unseen := unseen_frames(capture)[:_JUDGED_PHOTOS]:
+    if unseen := unseen_frames(capture)[:_SCORED_PHOTOS]:
         scores = [score_view(shown, frame.view().to(device), frame.read().to(device), False).scores for frame in unseen]
         psnr, likeness = (fmean(each[ALIGNED + name] for each in scores) for name in ("psnr", "ssim"))
         lines.append(

@@ -7,8 +7,9 @@ from torch import nn
 
 EVERY = 10
 """Steps."""
-_FADING = 6.0  # In logits, over a whole run. Those that the photos need climb back far faster.
-_MOST_STRETCH = 5.0  # The longest axis over the middle one. Needles show as scratches, and as shards from aside.
+_FADING = 4.0  # In logits, over a whole run. Those that the photos need climb back far faster.
+_MOST_STRETCH = 20.0
+"""The longest axis over the middle one. Longer needles show as shards from aside, but edges need the shorter ones."""
 
 
 @torch.no_grad()
