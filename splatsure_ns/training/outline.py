@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from splat_core.images.resampling import Size
 from splatsure_ns.training import length
@@ -11,7 +11,7 @@ DEFAULT_MINUTES = {"cpu": 10.0, "cuda": 5.0}
 _AIM = 0.92  # Of the time, since scenes differ in what a step costs.
 _STEP_UNIT = 100
 _GAUSSIANS_PER_STEP, _FEWEST_AFFORDED = 300, 200_000  # More would not be fitted in so few steps.
-_ENLARGED_PIXELS_PER_GAUSSIAN = 2
+_ENLARGED_PIXELS_PER_GAUSSIAN = 2.5
 _REAL_PIXELS_PER_GAUSSIAN = 4
 """Real detail is worth more than invented detail, so photos are shrunk later than they stop being enlarged."""
 _SMALL_VIEW = 2**19  # A view of so few pixels costs little beside its Gaussians.
@@ -53,12 +53,12 @@ class Planner:
     wishes: Wishes = Wishes()
 
     def for_steps(self, steps: int) -> Outline:
-        """It needs no clock, so the number of steps alone repeats a plan."""
+        """It needs no clock, so options that give the steps always come to the same."""
         wishes, pixels = self.wishes, self._photo_pixels
         afforded = max(_GAUSSIANS_PER_STEP * steps, _FEWEST_AFFORDED)
         gaussians = wishes.gaussians or min(length.suited_budget(self.sizes), afforded)
         held = max(_ENLARGED_PIXELS_PER_GAUSSIAN * gaussians, _SMALL_VIEW)
-        scale = wishes.scale or max(1, min(math.isqrt(held // pixels), self.most_scale))
+        scale = wishes.scale or max(1, min(int(math.sqrt(held / pixels)), self.most_scale))
         excess = pixels / max(_REAL_PIXELS_PER_GAUSSIAN * gaussians, _SMALL_VIEW)
         shrink = 1.0 if wishes.keeps_size or scale > 1 else max(1.0, math.ceil(2 * math.sqrt(excess)) / 2)
         has_coarse_steps = pixels / (2 * shrink) ** 2 >= _LEAST_COARSE_PIXELS and scale == 1
@@ -66,11 +66,17 @@ class Planner:
         return Outline(steps, gaussians, scale, shrink, coarse)
 
     def for_minutes(self, minutes: float, device: str, slowness: float) -> Outline:
-        """As many steps as fit, and no more than would help."""
+        """The largest scale that fits, and then as many steps as fit and help."""
         most = length.suited_steps(self.sizes)
         choices = [self.for_steps(steps) for steps in (*range(_STEP_UNIT, most, _STEP_UNIT), most)]
-        fitting = [each for each in choices if self.seconds(each, device, slowness) <= _AIM * 60 * minutes]
-        return (fitting or choices[:1])[-1]
+
+        def longest(among: list[Outline]) -> Outline:
+            fitting = [each for each in among if self.seconds(each, device, slowness) <= _AIM * 60 * minutes]
+            return (fitting or among[:1])[-1]
+
+        # The next scale costs far more, and the time that is too short for it still buys steps.
+        at_that_scale = replace(self, most_scale=longest(choices).scale)
+        return longest([at_that_scale.for_steps(each.steps) for each in choices])
 
     def seconds(self, outline: Outline, device: str, slowness: float) -> float:
         photo = self._photo_pixels / outline.shrink**2

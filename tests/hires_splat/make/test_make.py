@@ -1,3 +1,4 @@
+import re
 import shutil
 import time
 from dataclasses import replace
@@ -13,6 +14,7 @@ from hires_splat.make.run import make
 from splat_core.errors import UserError, with_short_option_names
 from splat_core.ply import read_ply
 from splat_core.stored.checkpoints import all_checkpoints, read_checkpoint
+from splat_core.stored.run import Run
 from splat_core.stored.scene import open_scene
 from tests.commands.shell import start
 from tests.hires_splat.footage import COMPRESSED, contents, psnr, walk, write_clip
@@ -127,3 +129,16 @@ def test_a_posed_capture_is_used_where_it_lies_and_never_mistaken_for_another(ca
         make(MakeOptions(capture_copy, tmp_path / "out", upsampler="bultin"))
     with pytest.raises(UserError, match="lies within the input"):
         make(MakeOptions(capture_copy / "transforms.json", capture_copy / "out", fast=True))
+
+
+def test_a_video_s_scene_is_judged_on_frames_that_it_never_saw(made, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("hires_splat.make.run._FEWEST_TO_SPARE", FRAMES)
+    monkeypatch.setattr("hires_splat.make.run._HELD_OUT_FRAMES", 1)
+    shutil.copytree(made.output, tmp_path / "again", ignore=shutil.ignore_patterns("runs", *RESULTS))
+    make(replace(made, output=tmp_path / "again", steps=20, scale=2, max_gaussians=2000))
+    printed, run = capsys.readouterr(), Run.at(tmp_path / "again/runs/splatsure")
+    split = run.record.split
+    assert (len(split["train"]), len(set(split["val"]) - set(split["train"]))) == (FRAMES - 1, 1)
+    assert run.record.scale == 2 and len(open_scene(run.folder).gaussians) <= 2000
+    assert re.search(r"sharp as the footage.*that it never saw, it scores \d\d\.\d dB", printed.out, re.DOTALL)
+    assert not re.search(r"--pipeline|\x1b|\r", printed.out + printed.err)

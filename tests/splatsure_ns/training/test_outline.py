@@ -24,13 +24,13 @@ def test_a_plan_keeps_to_its_time_and_more_time_or_speed_never_buys_less():
         minutes, device = chance.uniform(4, 30), chance.choice(["cpu", "cuda"])
         slowness = chance.uniform(0.3, 1.5) / (1 if device == "cpu" else 30)
         plan = planner.for_minutes(minutes, device, slowness)
-        assert planner.seconds(plan, device, slowness) <= 60 * minutes and plan == planner.for_steps(plan.steps)
-        for better in (
-            planner.for_minutes(2 * minutes, device, slowness),
-            planner.for_minutes(minutes, device, slowness / 2),
-        ):
-            assert better.steps > plan.steps or plan.steps == suited_steps(planner.sizes) or better.scale >= plan.scale
-            assert better.gaussians >= plan.gaussians and better.scale / better.shrink >= plan.scale / plan.shrink
+        assert planner.seconds(plan, device, slowness) <= 60 * minutes
+        assert plan == replace(planner, most_scale=plan.scale).for_steps(plan.steps)
+        longer = replace(planner, most_scale=plan.scale).for_steps(plan.steps + 100)
+        assert plan.steps == suited_steps(planner.sizes) or planner.seconds(longer, device, slowness) > 54 * minutes
+        better = planner.for_minutes(2 * minutes, device, slowness)
+        assert (better.scale, better.steps) >= (plan.scale, plan.steps)
+        assert planner.for_minutes(minutes, device, slowness / 2).scale >= plan.scale
 
 
 @pytest.mark.parametrize(("size", "photos"), [((90, 160), 43), ((160, 120), 17), ((192, 144), 3)])
