@@ -21,22 +21,15 @@ class _Lines(tqdm):
         self.disable = True
 
 
-def progress(items: Iterable[Any] | None, title: str, total: int | None = None, done: int = 0) -> tqdm:
+def progress(
+    items: Iterable[Any] | None, title: str, total: int | None = None, done: int = 0, is_even: bool = True
+) -> tqdm:
+    """It foretells the time left only if the work `is_even`."""
     kind, interval, bar = (tqdm, 0.2, "|{bar}|") if sys.stderr.isatty() else (_Lines, _LOG_SECONDS, ",")
-    layout = (
-        f"{{desc}}: {{percentage:3.0f}}%{bar} {{n_fmt}}/{{total_fmt}} [{{elapsed}}<{{remaining}}]" if total else None
-    )
-    return kind(
-        items,
-        title,
-        total or None,
-        leave=False,
-        mininterval=interval,
-        maxinterval=2 * _LOG_SECONDS,
-        delay=interval,
-        bar_format=layout,
-        initial=done,
-    )
+    times = "{elapsed}<{remaining}" if is_even else "{elapsed}"
+    layout = "{desc}: {percentage:3.0f}%" + bar + " {n_fmt}/{total_fmt} [" + times + "]" if total else None
+    pace = {"mininterval": interval, "delay": interval, "miniters": 1}
+    return kind(items, title, total or None, leave=False, bar_format=layout, initial=done, **pace)
 
 
 def printable(text: str) -> str:

@@ -105,7 +105,7 @@ def _config(options: MakeOptions, capture: Path, held_out_share: float) -> Any:
 
 
 class _Bar:
-    """It makes way for the upsampler's, and begins anew after that, when the steps take another time."""
+    """It makes way for the upsampler's."""
 
     def __init__(self, trainer: SplatTrainer) -> None:
         self._trainer = trainer
@@ -114,7 +114,7 @@ class _Bar:
     def move(self, step: int) -> None:
         trainer = self._trainer
         if self._bar is None:
-            self._bar = progress(None, "Training", trainer.total_steps, done=step)
+            self._bar = progress(None, "Training", trainer.total_steps, done=step, is_even=False)
         self._bar.update()
         if trainer.course.saves_after(step) or trainer.steps_done == trainer.total_steps:
             self._bar.close()
