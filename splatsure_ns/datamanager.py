@@ -36,7 +36,7 @@ class SplatsureDataManager(SplatDataManager):
         fitting = max(config.fitting_scale(side), record.scale if record else 1)
         if self._has_no_factor and fitting < asked:
             scale = fitting
-        if config.scale and scale < asked:
+        if scale < asked and (config.scale or not self.chooses_size):  # Else the plan decides, and says so.
             notes += (
                 f"The scale is {scale}, not {asked}, so that the photos keep their pixels within "
                 f"--pipeline.datamanager.max-target-side {limit}. Raise that for a larger scene.",

@@ -27,10 +27,8 @@ def verdict(scene: StoredScene, capture: Capture, device: torch.device) -> list[
     if share >= _AS_SHARP:
         lines.append(f"From its own cameras, the scene is about as sharp as the footage (held width {share:.2f}).")
     else:
-        lines.append(
-            f"From its own cameras, the scene is as sharp as the footage would be at {share:.0%} of its width."
-        )
-        lines.append("More --minutes would help, as would footage with less in it that moves.")
+        lines.append(f"From its own cameras, the scene is like the footage at {share:.0%} of its size (held width).")
+        lines.append("If it looks soft, more --minutes would help. Things that move, and motion blur, lower this too.")
 
     if unseen := unseen_frames(capture)[:_SCORED_PHOTOS]:
         scores = [score_view(shown, frame.view().to(device), frame.read().to(device), False).scores for frame in unseen]

@@ -6,14 +6,14 @@ from PIL import Image
 
 from hires_splat.prepare.bars import picture_within
 from hires_splat.prepare.options import FEWEST_STILLS
-from hires_splat.prepare.picking import Candidate, Picker, picked, suited_count
+from hires_splat.prepare.picking import USUAL_COUNT, Candidate, Picker, picked, suited_count
 from hires_splat.prepare.stills import Still, StillFiles
 from hires_splat.prepare.video import Video
 from splat_core.errors import UserError
 from splat_core.progress import progress
 
 
-def extract_frames(video: Video, count: int | None, usable: int, files: StillFiles) -> list[Still]:
+def extract_frames(video: Video, count: int | None, files: StillFiles, usable: int = USUAL_COUNT) -> list[Still]:
     """Writes them upright and without bars. Their pixels are not resampled."""
     candidates, mean_grey = _look_through(video)
     chosen = picked(candidates, count or suited_count(candidates[-1].travel, candidates[-1].seconds, usable))

@@ -52,7 +52,7 @@ class Footage:
     def stills(self, files: StillFiles) -> tuple[list[Still], dict[str, str]]:
         """And the photos that cannot be read, with the cause."""
         if self.video:
-            return extract_frames(self.video, self.options.frames, self.usable_frames, files), {}
+            return extract_frames(self.video, self.options.frames, files, self.usable_frames), {}
         return import_photos(self.path, self.photos, files)
 
 

@@ -1,5 +1,7 @@
 """How sharp a scene is beside its photos, with no larger original to compare with."""
 
+import bisect
+import functools
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -8,7 +10,7 @@ import numpy as np
 from splat_core.images.resampling import resize, size_of
 from splat_core.photometric.metrics import Image, ssim
 
-_SHARES = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+_SHARES = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
 
 def held_width(renders: Sequence[Image], photos: Sequence[Image]) -> float:
@@ -17,8 +19,14 @@ def held_width(renders: Sequence[Image], photos: Sequence[Image]) -> float:
     def likeness(images: Sequence[Image]) -> float:
         return fmean(ssim(image, photo).item() for image, photo in zip(images, photos, strict=True))
 
-    of_shares = [likeness([_softened(photo, share) for photo in photos]) for share in _SHARES]
-    return float(np.interp(likeness(renders), np.maximum.accumulate([*of_shares, 1.0]), [*_SHARES, 1.0]))
+    @functools.cache
+    def of_share(share: float) -> float:
+        return likeness([_softened(photo, share) for photo in photos])
+
+    reached = likeness(renders)
+    above = bisect.bisect(_SHARES, reached, 1, len(_SHARES) - 1, key=of_share)
+    around = _SHARES[above - 1 : above + 1]
+    return float(np.interp(reached, [of_share(share) for share in around], around))
 
 
 def _softened(photo: Image, share: float) -> Image:

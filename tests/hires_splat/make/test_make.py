@@ -140,5 +140,5 @@ def test_a_video_s_scene_is_judged_on_frames_that_it_never_saw(made, tmp_path, m
     split = run.record.split
     assert (len(split["train"]), len(set(split["val"]) - set(split["train"]))) == (FRAMES - 1, 1)
     assert run.record.scale == 2 and len(open_scene(run.folder).gaussians) <= 2000
-    assert re.search(r"sharp as the footage.*that it never saw, it scores \d\d\.\d dB", printed.out, re.DOTALL)
+    assert re.search(r"held width.*that it never saw, it scores \d\d\.\d dB", printed.out, re.DOTALL)
     assert not re.search(r"--pipeline|\x1b|\r", printed.out + printed.err)
