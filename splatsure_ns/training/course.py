@@ -93,9 +93,8 @@ class SplatsureCourse(Course):
     def rate_factor(self, group: str, step: int) -> float:
         recipe, pose_factor = self._model.recipe, self._fitting.pose_rate_factor
         of_recipe = {"means": self._size_unit, "opacities": recipe.opacity_rate_factor, POSES: pose_factor}
-        return self.stages.at(step).rate_factor(group, step, recipe.suits_capture, self._photo_side) * of_recipe.get(
-            group, 1.0
-        )
+        of_stage = self.stages.at(step).rate_factor(group, step, recipe.suits_capture, self._photo_side)
+        return of_stage * of_recipe.get(group, 1.0)
 
     def time_left(self, steps_done: int, step_seconds: float) -> str:
         data, total = self._data, self.job.total_steps
